@@ -1,0 +1,1 @@
+"""One module for each command. Each imports its heavy dependencies only when it runs."""
