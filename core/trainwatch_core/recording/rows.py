@@ -1,0 +1,128 @@
+"""A caller's values as one row of the log, and that row as a line."""
+
+import json
+import operator
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Protocol
+
+from trainwatch_core import strict_json
+from trainwatch_core.recording.complaints import Complaints
+
+if TYPE_CHECKING:
+    import torch
+
+Fields = dict[str, Any]
+
+_RESERVED = frozenset({"time", "rank", "run", "event"})
+_NOT_TRAINING = frozenset({"val", "valid", "validation", "eval", "evaluation", "test", "dev", "scale"})
+_encode_finite = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+class Measurement(Protocol):
+    """Numbers that may still be on their way from a device."""
+
+    def is_ready(self) -> bool: ...
+
+    def add_to(self, fields: Fields) -> None: ...
+
+
+def encode(fields: Fields) -> bytes:
+    try:
+        return f"{_encode_finite(fields)}\n".encode()
+    except ValueError:
+        return f"{strict_json.dumps(fields)}\n".encode()
+
+
+def has_training_loss(names: Iterable[str]) -> bool:
+    return any(map(_is_training_loss, names))
+
+
+def grad_norm_among(names: Iterable[str]) -> str | None:
+    return next((name for name in names if name.rpartition("/")[2] == "grad_norm"), None)
+
+
+@lru_cache(maxsize=1024)
+def _is_training_loss(name: str) -> bool:
+    words = re.findall("[a-z]+", name.lower())
+    return any(word.endswith(("loss", "losses")) for word in words) and _NOT_TRAINING.isdisjoint(words)
+
+
+class Row:
+    """Flat, numeric fields. A tensor holds its place as None until its measurement fills it in."""
+
+    def __init__(self, fields: Fields, complaints: Complaints) -> None:
+        self.fields = fields
+        self.tensors: dict[str, torch.Tensor] = {}
+        self._complaints = complaints
+
+    def update(self, values: Mapping[Any, Any], prefix: str = "") -> None:
+        for key, value in values.items():
+            name = f"{prefix}{key}"
+            if name in _RESERVED:  # a duration called "time" or LoRA's "rank" would be read as the row's own
+                name += "_value"
+            if name == "step":
+                continue
+            if type(value) is float:
+                self.fields[name] = value
+            else:
+                self.put(name, value)
+
+    def put(self, name: str, value: Any) -> None:
+        if value is None:
+            return
+        torch = sys.modules.get("torch")  # no one holds a tensor without having imported torch
+        if torch is not None and isinstance(value, torch.Tensor):
+            self._put_tensor(name, value)
+        elif isinstance(value, Mapping):
+            self.update(value, f"{name}/")
+        elif isinstance(value, list | tuple) and len(value) == 1:  # as from scheduler.get_last_lr()
+            self.put(name, value[0])
+        else:
+            try:
+                self.fields[name] = _number(value)
+            except Exception:
+                self._leave_out(name, "is not a single number")
+
+    def _put_tensor(self, name: str, tensor: "torch.Tensor") -> None:
+        from trainwatch_core.recording.tensors import whole_on_this_rank
+
+        whole = whole_on_this_rank(tensor)
+        if whole is None:
+            self._leave_out(name, "is spread over the ranks; pass its .full_tensor(), called on every rank")
+        elif whole.numel() != 1 or whole.is_complex() or whole.is_meta:
+            self._leave_out(name, "is not a single number")
+        elif whole.is_cuda:
+            self.fields[name] = None
+            self.tensors[name] = whole
+        else:
+            self.fields[name] = _number(whole.item())
+
+    def _leave_out(self, name: str, reason: str) -> None:
+        self._complaints.once("value", f"{name!r} is left out of the log: it {reason}.")
+
+
+def _number(value: Any) -> int | float:
+    with suppress(TypeError):
+        return int(operator.index(value))
+    return float(value.item() if hasattr(value, "item") else value)
+
+
+class AwaitedLine:
+    """A row whose measurements have not all reached the host."""
+
+    def __init__(self, fields: Fields, measurements: list[Measurement]) -> None:
+        self._fields = fields
+        self._measurements = measurements
+
+    def is_ready(self) -> bool:
+        return all(measurement.is_ready() for measurement in self._measurements)
+
+    def encode(self) -> bytes:
+        fields = dict(self._fields)  # each destination's thread calls this
+        for measurement in self._measurements:
+            measurement.add_to(fields)
+        return encode({name: value for name, value in fields.items() if value is not None})
