@@ -1,0 +1,1 @@
+"""Path -> report: models, adapters and data files. `readers.inspect` is the way in."""

@@ -1,0 +1,95 @@
+"""What every reader needs to know about a file before it parses it."""
+
+import json
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trainwatch_core.errors import TrainwatchError, cause_of
+from trainwatch_core.text import size
+
+MOST_JSON_BYTES = 100_000_000
+
+
+class FileError(TrainwatchError):
+    """A file that cannot be read. `code` is its problem code where it is only one part of a model."""
+
+    def __init__(self, path: Path, cause: str, code: str = "corrupt") -> None:
+        super().__init__(f"{path}: {cause}")
+        self.path, self.cause, self.code = path, cause, code
+
+
+class Deferred(TrainwatchError):
+    """Opening this takes a while or unpickles, and the caller asked for a glance only."""
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Enough to tell that a file was written to or replaced."""
+
+    path: Path
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        with reading(path):
+            status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for a writer
+            raise FileError(path, "is not a regular file", "unreadable")
+        return cls(path, status.st_size, status.st_mtime_ns)
+
+    def is_current(self) -> bool:
+        try:
+            return Stamp.of(self.path) == self
+        except FileError:
+            return False
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(path, first_line(cause_of(error)), "unreadable") from error
+
+
+def first_line(message: object) -> str:
+    return str(message).strip().partition("\n")[0][:300]
+
+
+def stamp_of_content(path: Path) -> Stamp:
+    """The stamp of a file that has content: not an empty one, nor a Git LFS pointer."""
+    stamp = Stamp.of(path)
+    if stamp.size == 0:
+        raise FileError(path, "is empty", "empty_file")
+    if stamp.size < 1024:
+        with reading(path):
+            pointer = re.match(rb"version https://git-lfs\S+\s.*?\bsize (\d+)", path.read_bytes(), re.DOTALL)
+        if pointer:
+            cause = f"is a Git LFS pointer, not the {size(int(pointer[1][:18]))} file; run `git lfs pull`"
+            raise FileError(path, cause, "lfs_pointer")
+    return stamp
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    if stamp_of_content(path).size > MOST_JSON_BYTES:
+        raise FileError(path, f"is over the limit of {size(MOST_JSON_BYTES)} for a JSON file")
+    try:
+        with reading(path):
+            value = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FileError(path, f"is not valid JSON: {first_line(error)}") from error
+    if not isinstance(value, dict):
+        raise FileError(path, "is not a JSON object")
+    return value
+
+
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """Sorts layers.2 before layers.10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [(len(part.lstrip("0")), part.lstrip("0")) if index % 2 else (0, part) for index, part in enumerate(parts)]

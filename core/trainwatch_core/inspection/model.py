@@ -1,0 +1,90 @@
+"""The report on a model or an adapter, whatever its file format."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from trainwatch_core.inspection.files import FileError, Stamp, natural_key
+from trainwatch_core.inspection.lora import Adapter, LoraModule
+from trainwatch_core.inspection.module_tree import Node, module_tree
+from trainwatch_core.inspection.report import Problem, Report
+from trainwatch_core.inspection.tensors import Tensor
+
+
+@dataclass(frozen=True)
+class DtypeShare:
+    dtype: str
+    tensors: int
+    parameters: int
+    size_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelReport(Report):
+    tensors: tuple[Tensor, ...] = ()  # in natural order
+    metadata: dict[str, Any] = field(default_factory=dict)
+    stamps: tuple[Stamp, ...] = ()
+    declared_parameters: int | None = None  # an index's total, which stands in while shards are missing
+    format_keys: dict[str, Any] = field(default_factory=dict)  # what this format adds to the JSON
+    adapter: Adapter | None = None
+    modules: tuple[LoraModule, ...] = ()
+    scanned: bool = False
+
+    @classmethod
+    def of_unreadable(cls, error: FileError, kind: str) -> "ModelReport":
+        size_bytes = error.path.stat().st_size if error.path.is_file() else 0
+        return cls(path=error.path, kind=kind, format=kind, size_bytes=size_bytes, problems=(Problem.of(error),))
+
+    @cached_property
+    def parameter_count(self) -> int:
+        return self.declared_parameters or sum(tensor.parameters for tensor in self.tensors)
+
+    @cached_property
+    def tree(self) -> Node:
+        return module_tree(self.tensors)
+
+    @cached_property
+    def dtypes(self) -> list[DtypeShare]:
+        """Largest first."""
+        groups = defaultdict(list)
+        for tensor in self.tensors:
+            if tensor.shape is not None:
+                groups[tensor.dtype].append(tensor)
+        shares = [
+            DtypeShare(dtype, len(group), sum(t.parameters for t in group), sum(t.size_bytes for t in group))
+            for dtype, group in groups.items()
+        ]
+        return sorted(shares, key=lambda share: (-share.parameters, share.dtype))
+
+    def to_json(self) -> dict[str, Any]:
+        described = {
+            **super().to_json(),
+            "tensor_count": len(self.tensors),
+            "parameter_count": self.parameter_count,
+            **self.format_keys,
+            "dtypes": [asdict(share) for share in self.dtypes],
+            "metadata": self.metadata,
+        }
+        if self.adapter:
+            described |= {"adapter": self.adapter.to_json(), "modules": [module.to_json() for module in self.modules]}
+        return {**described, "tensors": [tensor.to_json() for tensor in self.tensors]}
+
+
+def in_natural_order(tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
+    return tuple(sorted(tensors, key=lambda tensor: natural_key(tensor.name)))
+
+
+def empty_weights(tensors: Iterable[Tensor]) -> tuple[Problem, ...]:
+    """Sharded training (ZeRO-3, FSDP) leaves these when weights are saved without being gathered."""
+    return tuple(
+        Problem("warning", "empty_tensor", tensor.name, "has no elements; were sharded weights saved ungathered?")
+        for tensor in tensors
+        if tensor.shape and tensor.elements == 0 and (len(tensor.shape) > 1 or tensor.name.endswith("weight"))
+    )
+
+
+def missing_shard(path: Path) -> Problem:
+    return Problem("error", "missing_shard", path.name, "is missing")

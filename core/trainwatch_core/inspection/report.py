@@ -1,0 +1,49 @@
+"""What every report has: what the thing is, and what is wrong with it."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from trainwatch_core.inspection.files import FileError
+
+Severity = Literal["error", "warning", "info"]
+_SEVERITIES = ("error", "warning", "info")
+
+
+@dataclass(frozen=True)
+class Problem:
+    severity: Severity
+    code: str
+    subject: str
+    message: str
+
+    @classmethod
+    def of(cls, error: FileError) -> "Problem":
+        return cls("warning" if error.code == "not_opened" else "error", error.code, error.path.name, error.cause)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    path: Path
+    kind: str
+    format: str  # in words
+    size_bytes: int
+    problems: tuple[Problem, ...] = ()
+    facts: tuple[tuple[str, str], ...] = ()  # labelled details that only this format has
+
+    @property
+    def has_errors(self) -> bool:
+        return any(problem.severity == "error" for problem in self.problems)
+
+    @property
+    def worst_first(self) -> list[Problem]:
+        return sorted(self.problems, key=lambda problem: _SEVERITIES.index(problem.severity))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": 1,
+            "kind": self.kind,
+            "format": self.format,
+            "size_bytes": self.size_bytes,
+            "problems": [asdict(problem) for problem in self.worst_first],
+        }

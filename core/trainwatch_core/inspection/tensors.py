@@ -1,0 +1,90 @@
+"""A tensor as a header describes it, and the way to its values."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from trainwatch_core.inspection.files import FileError, reading
+from trainwatch_core.inspection.progress import Progress
+from trainwatch_core.inspection.statistics import Statistics, widened
+
+CHUNK = 1 << 18  # values; every reader cuts here, so two tensors can be compared chunk by chunk
+Chunks = Callable[[], Iterator[NDArray[Any]]]
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype(np.bool_),
+    "BF16": np.dtype(ml_dtypes.bfloat16),
+    "F8_E5M2": np.dtype(ml_dtypes.float8_e5m2),
+    "F8_E4M3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "F8_E8M0": np.dtype(ml_dtypes.float8_e8m0fnu),
+    "F8_E4M3FNUZ": np.dtype(ml_dtypes.float8_e4m3fnuz),
+    "F8_E5M2FNUZ": np.dtype(ml_dtypes.float8_e5m2fnuz),
+    "C64": np.dtype(np.complex64),
+    "C128": np.dtype(np.complex128),
+    **{f"F{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
+    **{f"{sign}{bits}": np.dtype(f"{sign.lower()}{bits // 8}") for sign in "IU" for bits in (8, 16, 32, 64)},
+}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: tuple[int, ...] | None  # None when only an index names it
+    dtype: str
+    size_bytes: int
+    parameters: int  # more than its elements when packed, none when it is bookkeeping
+    chunks: Chunks | None = field(default=None, compare=False, repr=False)  # None when the values cannot be decoded
+    stats: Statistics | None = None
+
+    @property
+    def elements(self) -> int:
+        return 0 if self.shape is None else math.prod(self.shape)
+
+    def read(self, progress: Progress) -> Iterator[NDArray[Any]]:
+        """Flat chunks of the values. Raises FileError if the file has shrunk or gone."""
+        for chunk in self.chunks() if self.chunks else ():
+            progress.advance(chunk.size)
+            yield chunk
+
+    def load(self, progress: Progress) -> NDArray[np.float64]:
+        """All values at once: for small tensors."""
+        values: NDArray[np.float64] = np.concatenate([np.empty(0), *map(widened, self.read(progress))])
+        return values.reshape(self.shape or ())
+
+    def to_json(self) -> dict[str, Any]:
+        described = {"name": self.name, "shape": self.shape, "dtype": self.dtype, "parameters": self.parameters}
+        return {**described, "stats": self.stats.to_json()} if self.stats else described
+
+
+@dataclass(frozen=True)
+class Span:
+    """Values in a file. They are read, never mapped: a mapped file that shrinks kills the process."""
+
+    path: Path
+    offset: int
+    length: int
+    chunk_bytes: int
+    decode: Callable[[NDArray[np.uint8]], NDArray[Any]]
+
+    def __call__(self) -> Iterator[NDArray[Any]]:
+        with reading(self.path), self.path.open("rb") as file:
+            file.seek(self.offset)
+            for start in range(0, self.length, self.chunk_bytes):
+                wanted = min(self.chunk_bytes, self.length - start)
+                data = file.read(wanted)
+                if len(data) < wanted:
+                    raise FileError(self.path, "shrank while it was being read", "truncated")
+                yield self.decode(np.frombuffer(data, np.uint8))
+
+
+def plain_span(path: Path, offset: int, length: int, dtype: np.dtype[Any], swapped: bool = False) -> Span:
+    def decode(data: NDArray[np.uint8]) -> NDArray[Any]:
+        return data.view(f"u{dtype.itemsize}").byteswap().view(dtype) if swapped else data.view(dtype)
+
+    return Span(path, offset, length, CHUNK * dtype.itemsize, decode)

@@ -1,0 +1,88 @@
+"""Which files make up a model or an adapter, given one of them or their folder."""
+
+import functools
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trainwatch_core.inspection import torch_file
+from trainwatch_core.inspection.adapter_config import CONFIG_NAME
+from trainwatch_core.inspection.adapters import as_bare_adapter, holds_only_an_adapter, read_adapter_folder
+from trainwatch_core.inspection.files import Deferred, FileError, read_json_object, reading
+from trainwatch_core.inspection.gguf_file import read_gguf
+from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.quantised import with_true_counts
+from trainwatch_core.inspection.safetensors_file import read_safetensors
+from trainwatch_core.inspection.shards import SHARD_NAME, numbered_shards, read_index, read_shards
+
+# In order of preference. A folder is a model when exactly one file, or one set of shards, fits a pattern.
+_FOLDER_WEIGHTS = (
+    r"model\.safetensors",
+    r"model\.safetensors\.index\.json",
+    r"diffusion_pytorch_model\.safetensors",
+    r".*\.safetensors\.index\.json",
+    r"(?!optim).*\.safetensors",
+    r".*\.bin\.index\.json",
+    r"((diffusion_)?pytorch_model|adapter_model|model|mp_rank_00_model_states)(-\d+-of-\d+)?\.(bin|pt|pth|ckpt)",
+    r".*\.gguf",
+)
+
+
+def read_weights(path: Path, glance: bool) -> ModelReport:
+    """One file, or the shards that an index lists."""
+    name, kind = path.name.lower(), _kind_of(path)
+    read = functools.partial(_read_file, glance=glance)
+    if name == CONFIG_NAME:
+        return read_adapter_folder(path.parent, read)
+    if re.fullmatch(r"adapter_model\.\w+|(\d+_)?adapters\.safetensors", name) and (path.parent / CONFIG_NAME).exists():
+        return replace(read_adapter_folder(path.parent, read, path), path=path)
+    try:
+        report = read_index(path, kind, read) if name.endswith(".index.json") else read(path)
+    except FileError as error:
+        if error.code not in ("truncated", "lfs_pointer"):
+            raise
+        return ModelReport.of_unreadable(error, kind)
+    return report if kind == "gguf" else _completed(report, path.parent)
+
+
+def read_folder(folder: Path, glance: bool) -> ModelReport:
+    with reading(folder):
+        names = sorted(entry.name for entry in folder.iterdir())
+    read = functools.partial(_read_file, glance=glance)
+    if CONFIG_NAME in names:
+        return read_adapter_folder(folder, read)
+    for pattern in _FOLDER_WEIGHTS:
+        matches = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+        if len({SHARD_NAME.sub(r"\g<stem>", name) for name in matches}) == 1:
+            first = folder / matches[0]
+            if SHARD_NAME.fullmatch(first.name) and _kind_of(first) != "gguf":
+                return _completed(read_shards(folder, numbered_shards(first), _kind_of(first), read), folder)
+            return replace(read_weights(first, glance), path=folder)
+    cause = f"is a folder with neither an adapter (no {CONFIG_NAME}) nor the weights of one model"
+    raise FileError(folder, cause, "not_a_model")
+
+
+def _kind_of(path: Path) -> str:
+    name = path.name.lower().removesuffix(".index.json")
+    return "torch" if name.endswith(torch_file.SUFFIXES) else "gguf" if name.endswith(".gguf") else "safetensors"
+
+
+def _read_file(path: Path, glance: bool) -> ModelReport:
+    kind = _kind_of(path)
+    if kind == "torch" and glance:
+        raise Deferred(f"{path.name} is a pickle. It is loaded whole, through torch.load(weights_only=True).")
+    return {"torch": torch_file.read_torch, "gguf": read_gguf, "safetensors": read_safetensors}[kind](path)
+
+
+def _completed(report: ModelReport, folder: Path) -> ModelReport:
+    if holds_only_an_adapter(report):
+        return as_bare_adapter(report)
+    config: dict[str, Any] = {}
+    with suppress(FileError):  # the weights speak for themselves without it
+        config = read_json_object(folder / "config.json")
+    architectures = config.get("architectures")
+    if isinstance(architectures, list) and architectures:
+        report = replace(report, facts=(("Architecture", str(architectures[0])), *report.facts))
+    return with_true_counts(report, config)
