@@ -1,6 +1,5 @@
 """A caller's values as one row of the log, and that row as a line."""
 
-import json
 import operator
 import re
 import sys
@@ -8,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
+
+import orjson
 
 from trainwatch_core import strict_json
 from trainwatch_core.recording.complaints import Complaints
@@ -19,7 +20,6 @@ Fields = dict[str, Any]
 
 _RESERVED = frozenset({"time", "rank", "run", "event"})
 _NOT_TRAINING = frozenset({"val", "valid", "validation", "eval", "evaluation", "test", "dev", "scale"})
-_encode_finite = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
 class Measurement(Protocol):
@@ -32,9 +32,12 @@ class Measurement(Protocol):
 
 def encode(fields: Fields) -> bytes:
     try:
-        return f"{_encode_finite(fields)}\n".encode()
-    except ValueError:
-        return f"{strict_json.dumps(fields)}\n".encode()
+        line = orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)  # the json module would double log()'s cost
+        if b":null" not in line:  # how orjson writes NaN and Inf
+            return line
+    except orjson.JSONEncodeError:  # a lone surrogate, or an integer beyond 64 bits
+        pass
+    return f"{strict_json.dumps(fields)}\n".encode()
 
 
 def has_training_loss(names: Iterable[str]) -> bool:
