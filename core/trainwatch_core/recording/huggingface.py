@@ -1,0 +1,47 @@
+"""`Trainer(..., callbacks=[TrainwatchCallback()])` for Hugging Face transformers."""
+
+from typing import Any
+
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+
+from trainwatch_core.recording.callback import RecordingCallback
+
+__all__ = ["TrainwatchCallback"]
+
+
+class TrainwatchCallback(RecordingCallback, TrainerCallback):
+    """Records what the Trainer logs, with per-layer gradient norms. The default file is `output_dir/run.jsonl`."""
+
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
+    ) -> None:
+        scaler = getattr(parts.get("optimizer"), "scaler", None)
+        self._begin(args.output_dir or ".", parts.get("model"), scaler, state.max_steps)
+
+    def on_pre_optimizer_step(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
+    ) -> None:
+        if self._training is None:
+            return
+        if _may_be_logged(state.global_step + 1, args, state):
+            # These gradients are clipped. The Trainer logs the norm from before, which restores their size.
+            self._training.measurements = self._training.probe.measure(has_grad_norm=True)
+        else:
+            self._training.measurements = []
+            self._training.probe.restart_clock()
+
+    def on_log(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
+        logs = parts.get("logs")
+        if self._training is None or not logs or "train_runtime" in logs:  # the closing summary is on no curve
+            return
+        measurements = self._training.take_measurements() if "loss" in logs else []
+        self._training.log(state.global_step, logs, measurements=measurements)
+
+    def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
+        self._end()
+
+
+def _may_be_logged(step: int, args: TrainingArguments, state: TrainerState) -> bool:
+    if args.logging_strategy != "steps":
+        return bool(args.logging_strategy != "no")
+    return step == 1 or step % (state.logging_steps or 1) == 0
