@@ -115,7 +115,10 @@ def save_checkpoint(model: nn.Module, folder: Path) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--log", default="run.jsonl", help="a file, tcp://HOST:PORT or unix:PATH (default: run.jsonl)")
+    # torchrun takes --log for an abbreviation of its own options, hence the second name.
+    parser.add_argument(
+        "--log", "--output", default="run.jsonl", help="a file, tcp://HOST:PORT or unix:PATH (default: run.jsonl)"
+    )
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--save-every", type=int, default=100, metavar="STEPS", help="0 saves no checkpoints")
     parser.add_argument(
