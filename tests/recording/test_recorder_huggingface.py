@@ -1,0 +1,52 @@
+import math
+
+import pytest
+import torch
+from recorded import complaints, layer_norms, lines_of, rows_of
+from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+
+from trainwatch_core.recording.huggingface import TrainwatchCallback
+
+
+def new_trainer(folder, **arguments):
+    torch.manual_seed(0)
+    config = GPT2Config(vocab_size=32, n_positions=8, n_embd=16, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0)
+    data = [{"input_ids": tokens, "labels": tokens} for tokens in torch.randint(32, (32, 8))]
+    settings = {"max_steps": 6, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "logging_steps": 2}
+    quiet = {"use_cpu": True, "report_to": [], "disable_tqdm": True}
+    return Trainer(
+        GPT2LMHeadModel(config),
+        TrainingArguments(folder, **settings | quiet | arguments),
+        train_dataset=data,
+        eval_dataset=data[:4],
+        callbacks=[TrainwatchCallback()],
+    )
+
+
+def test_the_log_has_the_trainers_values_and_layer_norms_from_before_clipping(tmp_path, caplog):
+    trainer = new_trainer(tmp_path, max_grad_norm=0.01, eval_strategy="steps", eval_steps=3)
+    trainer.train()
+    trainer.evaluate()
+    start, *rows, finish = lines_of(tmp_path / "run.jsonl")
+    assert (start["total_steps"], finish["event"]) == (6, "finish")
+    history = trainer.state.log_history[:-2]
+    assert [{name: row[name] for name in entry} for row, entry in zip(rows, history, strict=True)] == history
+    assert [(row["step"], bool(layer_norms(row))) for row in rows] == [
+        (2, True),
+        (3, False),
+        (4, True),
+        (6, True),
+        (6, False),
+    ]
+    for row in rows_of(tmp_path / "run.jsonl", "loss"):
+        assert row["grad_norm"] > 0.1
+        assert math.hypot(*layer_norms(row).values()) == pytest.approx(row["grad_norm"], rel=1e-4)
+        assert "transformer.h.1.attn" in layer_norms(row)
+    assert not complaints(caplog)
+
+
+def test_a_resumed_run_appends(tmp_path):
+    new_trainer(tmp_path, save_steps=4).train()
+    new_trainer(tmp_path, save_steps=4).train(resume_from_checkpoint=str(tmp_path / "checkpoint-4"))
+    lines = lines_of(tmp_path / "run.jsonl")
+    assert [line.get("event", line.get("step")) for line in lines] == ["start", 2, 4, 6, "finish", "start", 6, "finish"]
