@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.module_tree import LayerGrid, layer_grid
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.readers import inspect
 from trainwatch_core.inspection.statistics import widened
@@ -38,6 +40,12 @@ class Diff:
     @property
     def differs(self) -> bool:
         return bool(self.added or self.removed or self.reshaped or self.changed)
+
+    @cached_property
+    def layer_map(self) -> LayerGrid | None:
+        changes = {change.name: change.relative_change for change in self.changed}
+        grid = layer_grid(changes | dict.fromkeys(self.unchanged, 0.0))
+        return grid and LayerGrid(grid.layers, dict(sorted(grid.rows.items())))
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -125,6 +125,6 @@ def _blocks(module: LoraModule, down: NDArray[Any], up: NDArray[Any]) -> list[tu
 
 def _singular_values(down: NDArray[Any], up: NDArray[Any]) -> NDArray[Any]:
     """Of `up @ down`, from two r × r triangles, so the full matrix is never formed."""
-    core = np.linalg.qr(up, mode="r") @ np.linalg.qr(down.T, mode="r").T
+    core = np.inner(np.linalg.qr(up, mode="r"), np.linalg.qr(down.T, mode="r"))
     singular: NDArray[Any] = np.linalg.svd(core, compute_uv=False)
     return singular

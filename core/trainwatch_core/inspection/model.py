@@ -1,5 +1,6 @@
 """The report on a model or an adapter, whatever its file format."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -9,7 +10,7 @@ from typing import Any
 
 from trainwatch_core.inspection.files import FileError, Stamp, natural_key
 from trainwatch_core.inspection.lora import Adapter, LoraModule
-from trainwatch_core.inspection.module_tree import Node, module_tree
+from trainwatch_core.inspection.module_tree import LayerGrid, Node, layer_grid, module_tree, parameters_by_role
 from trainwatch_core.inspection.report import Problem, Report
 from trainwatch_core.inspection.tensors import Tensor
 
@@ -45,6 +46,23 @@ class ModelReport(Report):
     @cached_property
     def tree(self) -> Node:
         return module_tree(self.tensors)
+
+    @cached_property
+    def roles(self) -> list[tuple[str, int]]:
+        return parameters_by_role(self.tensors)
+
+    @cached_property
+    def layer_maps(self) -> dict[str, LayerGrid]:
+        """What a scan found, by layer and module: the size of an adapter's updates, or the spread of weights."""
+        if self.adapter:
+            maps = {
+                "‖ΔW‖": {m.name: m.delta_norm for m in self.modules if m.delta_norm is not None},
+                "Effective rank": {m.name: m.effective_rank for m in self.modules if m.effective_rank is not None},
+            }
+        else:
+            matrices = [(t.name, t.stats) for t in self.tensors if t.stats and t.parameters and len(t.shape or ()) > 1]
+            maps = {"Weight std": {name: s.std if s.finite == s.count else math.nan for name, s in matrices}}
+        return {title: grid for title, values in maps.items() if (grid := layer_grid(values))}
 
     @cached_property
     def dtypes(self) -> list[DtypeShare]:

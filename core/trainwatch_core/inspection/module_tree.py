@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -23,6 +24,11 @@ class Node:
     tensor_count: int = 0
     has_nonfinite: bool = False
 
+    @classmethod
+    def of(cls, tensor: Tensor, label: str = "") -> "Node":
+        nonfinite = bool(tensor.stats and tensor.stats.finite < tensor.stats.count)
+        return cls(label, tensor.name, tensor, [], tensor.parameters, tensor.size_bytes, 1, nonfinite)
+
 
 def module_tree(tensors: Iterable[Tensor]) -> Node:
     """Modules with subtree totals. A module with one child shares its line: `embed_tokens.weight`."""
@@ -37,13 +43,13 @@ def module_tree(tensors: Iterable[Tensor]) -> Node:
                 modules[path] = Node(part, path)
                 chain[-1].children.append(modules[path])
             chain.append(modules[path])
-        chain[-1].children.append(Node(leaf, tensor.name, tensor))
-        nonfinite = bool(tensor.stats and tensor.stats.finite < tensor.stats.count)
-        for node in (*chain, chain[-1].children[-1]):
+        own = Node.of(tensor, leaf)
+        chain[-1].children.append(own)
+        for node in chain:
             node.parameters += tensor.parameters
             node.size_bytes += tensor.size_bytes
             node.tensor_count += 1
-            node.has_nonfinite |= nonfinite
+            node.has_nonfinite |= own.has_nonfinite
     root.children = [_joined(child) for child in root.children]
     return root
 
@@ -54,6 +60,14 @@ def _joined(node: Node) -> Node:
         node = node.children[0]
     node.children = [_joined(child) for child in node.children]
     return node
+
+
+def parameters_by_role(tensors: Iterable[Tensor]) -> list[tuple[str, int]]:
+    """Parameters summed over layers and experts, largest first."""
+    totals: Counter[str] = Counter()
+    for tensor in tensors:
+        totals[re.sub(r"(?<![^.])\d+(?![^.])", "*", tensor.name.rpartition(".")[0] or tensor.name)] += tensor.parameters
+    return (+totals).most_common()
 
 
 @dataclass(frozen=True)
@@ -73,7 +87,8 @@ def layer_grid(values: Mapping[str, float]) -> LayerGrid | None:
     if not cells:
         return None
     stacks = [stack for stack, _ in cells]
-    shared = len(stacks[0]) if len(set(stacks)) == 1 else len(re.sub(r"[^._]*$", "", os.path.commonprefix(stacks)))
+    common = os.path.commonprefix(stacks)  # noqa: RUF071 - these are names, not paths
+    shared = len(re.sub(r"[^._]*$", "", common))
     rows = {(stack[shared:] + module).rstrip("._") or stack.rstrip("._"): row for (stack, module), row in cells.items()}
     return LayerGrid(sorted({layer for row in rows.values() for layer in row}), rows)
 

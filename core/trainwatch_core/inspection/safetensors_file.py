@@ -81,4 +81,5 @@ def _tensor(path: Path, name: str, entry: dict[str, Any], data_start: int, file_
 
 
 def _unpack_f4(data: NDArray[np.uint8]) -> NDArray[Any]:
-    return np.stack((data & 15, data >> 4), axis=1).ravel().view(ml_dtypes.float4_e2m1fn)
+    nibbles: NDArray[Any] = np.stack((data & 15, data >> 4), axis=1).ravel().view(ml_dtypes.float4_e2m1fn)
+    return nibbles

@@ -55,12 +55,8 @@ def _value_problems(tensor: Tensor) -> Iterator[Problem]:
     if stats is None:
         return
     if stats.nan or stats.inf:
-        found = " and ".join(
-            f"{amount:,} {kind}" for amount, kind in ((stats.nan, "NaN"), (stats.inf, "Inf")) if amount
-        )
         is_mask = not stats.nan and "mask" in tensor.name.rpartition(".")[2]  # attention masks hold -inf by design
-        message = f"has {found} among {plural(stats.count, 'value')}"
-        yield Problem("info" if is_mask else "error", "nonfinite", tensor.name, message)
+        yield Problem("info" if is_mask else "error", "nonfinite", tensor.name, stats.nonfinite_in_words)
     is_matrix = sum(length > 1 for length in tensor.shape or ()) > 1 and tensor.parameters
     if is_matrix and stats.zeros == stats.count > 0 and not FACTOR.fullmatch(tensor.name):
         yield Problem("warning", "all_zero", tensor.name, "is all zeros")

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trainwatch_core.text import plural
+
 BINS = 48
 _FINE_BINS = 16 * BINS
 
@@ -31,6 +33,11 @@ class Statistics:
     @property
     def finite(self) -> int:
         return self.count - self.nan - self.inf
+
+    @property
+    def nonfinite_in_words(self) -> str:
+        found = [f"{amount:,} {kind}" for amount, kind in ((self.nan, "NaN"), (self.inf, "Inf")) if amount]
+        return f"has {' and '.join(found)} among {plural(self.count, 'value')}"
 
     def to_json(self) -> dict[str, Any]:
         moments = {name: getattr(self, name) if self.finite else None for name in ("min", "max", "mean", "std")}

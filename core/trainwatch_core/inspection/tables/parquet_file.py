@@ -1,0 +1,88 @@
+"""Parquet: the summary comes from the footer, and values stream a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from trainwatch_core.inspection.files import stamp_of_content
+from trainwatch_core.inspection.tables.table import (
+    BATCH_ROWS,
+    Column,
+    TableReport,
+    check_width,
+    dtype_name,
+    reading_table,
+)
+
+_BATCH_BYTES = 8_000_000
+
+
+def read_parquet(path: Path, glance: bool) -> TableReport:
+    stamp = stamp_of_content(path)
+    with reading_table(path, "Parquet"), path.open("rb") as file:
+        parquet = pq.ParquetFile(file)
+        footer, schema = parquet.metadata, parquet.schema_arrow
+        check_width(path, len(schema))
+        groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+        leaves = _leaves_by_column(schema)
+        columns = tuple(
+            _column(position, field, [group.column(leaf) for group in groups for leaf in leaves[position]])
+            for position, field in enumerate(schema)
+        )
+    rows = sum(group.num_rows for group in groups)  # the footer's own total is sometimes a wrong zero
+    row_bytes = max(sum(group.total_byte_size for group in groups) // max(rows, 1), 8 * footer.num_columns, 1)
+    batch_rows = min(BATCH_ROWS, max(64, _BATCH_BYTES // row_bytes))
+
+    def batches(positions: Sequence[int]) -> Iterator[list[Any]]:
+        ordered = sorted(positions)
+        with reading_table(path, "Parquet"), path.open("rb") as file:
+            reader = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 16, page_checksum_verification=True).reader
+            wanted = [leaf for position in ordered for leaf in leaves[position]]  # by position: names may repeat
+            for group in range(len(groups)):
+                for batch in reader.iter_batches(batch_rows, [group], wanted, use_threads=False):
+                    arrays = dict(zip(ordered, batch.columns, strict=True))
+                    yield [arrays[position] for position in positions]
+
+    codecs = sorted({column.storage["compression"] for column in columns} - {""})
+    facts = {"Row groups": f"{len(groups):,}", "Compression": ", ".join(codecs), "Written by": footer.created_by}
+    return TableReport(
+        path=path,
+        format="Parquet",
+        size_bytes=stamp.size,
+        facts=tuple((label, value) for label, value in facts.items() if value),
+        rows=rows,
+        columns=columns,
+        batches=batches,
+        row_groups=tuple(group.num_rows for group in groups),
+    )
+
+
+def _leaves_by_column(schema: Any) -> dict[int, range]:
+    """Parquet stores a nested column as several leaves, in order."""
+    leaves = {}
+    start = 0
+    for position, field in enumerate(schema):
+        leaves[position] = range(start, start + _leaf_count(field.type))
+        start = leaves[position].stop
+    return leaves
+
+
+def _leaf_count(arrow_type: Any) -> int:
+    stored = getattr(arrow_type, "storage_type", arrow_type)
+    return sum(_leaf_count(stored.field(index).type) for index in range(stored.num_fields)) or 1
+
+
+def _column(position: int, field: Any, chunks: list[Any]) -> Column:
+    nulls = None
+    if not pa.types.is_nested(getattr(field.type, "storage_type", field.type)):  # a leaf counts nulls at every depth
+        statistics = [chunk.statistics for chunk in chunks]
+        if all(known is not None and known.has_null_count for known in statistics):
+            nulls = sum(known.null_count for known in statistics)
+    storage = {
+        "compression": "/".join(sorted({chunk.compression.lower() for chunk in chunks})),
+        "size_bytes": sum(chunk.total_compressed_size for chunk in chunks),
+    }
+    return Column(position, field.name, dtype_name(field.type), nulls, storage)

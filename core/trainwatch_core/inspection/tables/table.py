@@ -1,0 +1,130 @@
+"""The report on a data file."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trainwatch_core.errors import TrainwatchError
+from trainwatch_core.inspection.files import FileError, first_line, reading
+from trainwatch_core.inspection.report import Report
+from trainwatch_core.inspection.statistics import Statistics
+
+BATCH_ROWS = 65_536
+Z_THRESHOLD = 3.0
+MOST_COLUMNS = 20_000
+Batches = Callable[[Sequence[int]], Iterator[list[Any]]]  # positions of columns -> equally long Arrow arrays
+
+
+@dataclass(frozen=True)
+class Distribution:
+    of: str  # values | lengths
+    stats: Statistics
+    quantiles: dict[str, float]
+    exact: bool  # false when the quantiles come from a sample
+
+
+@dataclass(frozen=True)
+class Outlier:
+    row: int
+    value: float
+    z: float
+
+
+@dataclass(frozen=True)
+class Outliers:
+    count: int
+    rows: list[int]
+    furthest: list[Outlier]
+
+
+@dataclass(frozen=True)
+class Column:
+    position: int
+    name: str
+    dtype: str
+    nulls: int | None = None  # None until the values are read
+    storage: dict[str, Any] = field(default_factory=dict)  # Parquet's compression and size
+    distribution: Distribution | None = None
+    top_values: list[tuple[str, int]] = field(default_factory=list)
+    distinct: int | None = None  # None for numbers, and beyond the limit
+    span: tuple[str, str] | None = None  # first and last of dates and times
+    outliers: Outliers | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        described = {"name": self.name, "dtype": self.dtype, "nulls": self.nulls, **self.storage}
+        if shape := self.distribution:
+            figures = {**shape.stats.to_json(), "quantiles": shape.quantiles, "quantiles_exact": shape.exact}
+            described |= figures if shape.of == "values" else {"lengths": figures}
+        if self.distinct is not None:
+            top_values = [{"value": value, "count": count} for value, count in self.top_values]
+            described |= {"distinct": self.distinct, "top_values": top_values}
+        if self.span:
+            described |= {"min": self.span[0], "max": self.span[1]}
+        if self.outliers:
+            described["outliers"] = {"count": self.outliers.count, "rows": self.outliers.rows}
+        return described
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableReport(Report):
+    kind: str = "table"
+    rows: int
+    columns: tuple[Column, ...]
+    batches: Batches = field(compare=False, repr=False)
+    row_groups: tuple[int, ...] | None = None  # the rows in each
+    profiled: bool = False
+    z_threshold: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        described = {**super().to_json(), "rows": self.rows, "columns": [column.to_json() for column in self.columns]}
+        if self.row_groups is not None:
+            described["row_groups"] = self.row_groups
+        if self.z_threshold is not None:
+            described["z_threshold"] = self.z_threshold
+        return described
+
+
+@contextmanager
+def reading_table(path: Path, format_name: str) -> Iterator[None]:
+    """pyarrow reports damage as OSError and ArrowException alike."""
+    import pyarrow as pa
+
+    with reading(path):
+        try:
+            yield
+        except (pa.ArrowException, OSError, ValueError) as error:
+            if isinstance(error, TrainwatchError) or getattr(error, "errno", None):
+                raise
+            raise FileError(path, f"is not a valid {format_name} file: {first_line(error)}") from error
+
+
+def check_width(path: Path, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise FileError(path, f"has {columns:,} columns; the limit is {MOST_COLUMNS:,}")
+
+
+def dtype_name(arrow_type: Any) -> str:
+    """As polars names it. Asking polars itself fails on types that it lacks."""
+    from pyarrow import types
+
+    if hasattr(arrow_type, "storage_type"):
+        return dtype_name(arrow_type.storage_type)
+    if types.is_dictionary(arrow_type):
+        return "Categorical"
+    if types.is_map(arrow_type):
+        return f"Map({dtype_name(arrow_type.key_type)}, {dtype_name(arrow_type.item_type)})"
+    if hasattr(arrow_type, "value_type"):
+        inner = dtype_name(arrow_type.value_type)
+        return f"Array({inner}, {arrow_type.list_size})" if hasattr(arrow_type, "list_size") else f"List({inner})"
+    if types.is_struct(arrow_type):
+        return f"Struct({', '.join(member.name for member in arrow_type)})"
+    if types.is_decimal(arrow_type):
+        return f"Decimal({arrow_type.precision}, {arrow_type.scale})"
+    if types.is_floating(arrow_type):
+        return f"Float{arrow_type.bit_width}"
+    name = re.sub(r"^(large|fixed_size)_|_view$", "", re.split(r"[\[<]", str(arrow_type))[0])
+    name = re.sub(r"^(date|time)\d+", r"\1", name)
+    return {"bool": "Boolean", "timestamp": "Datetime"}.get(name, name.capitalize().replace("Uint", "UInt"))

@@ -1,0 +1,1 @@
+"""The Files tab, and the renderers that it shares with `inspect` and `diff`."""

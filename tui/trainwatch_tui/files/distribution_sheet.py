@@ -1,0 +1,82 @@
+"""A card for each column, as many across as fit."""
+
+import functools
+import math
+from dataclasses import replace
+
+from rich.text import Text
+
+from trainwatch_core.inspection.tables.table import Column, Distribution, TableReport
+from trainwatch_core.text import count, printable
+from trainwatch_tui.files.canvas import Canvas
+from trainwatch_tui.files.drawing import (
+    bar,
+    column_width,
+    figure,
+    fit,
+    histogram,
+    labelled,
+    literal,
+    percent,
+    side_by_side,
+)
+from trainwatch_tui.files.sheet import Lazy, Sheet, widest
+from trainwatch_tui.files.table_sheets import is_categorical, shown_columns
+
+_CARD_WIDTH, _CARD_HEIGHT = 48, 10
+
+
+def distribution_sheet(report: TableReport, canvas: Canvas) -> Sheet:
+    columns = shown_columns(report, canvas)
+    across = max(1, (canvas.width + 4) // (_CARD_WIDTH + 4))
+    card_canvas = replace(canvas, width=min(_CARD_WIDTH + 8, column_width(canvas.width, across)))
+
+    @functools.lru_cache(maxsize=16)
+    def band(number: int) -> list[Text]:
+        cards = [_card(column, report, card_canvas) for column in columns[number * across : (number + 1) * across]]
+        return [*side_by_side(cards, card_canvas.width), *[Text()] * _CARD_HEIGHT]
+
+    lines = range(max(0, math.ceil(len(columns) / across) * _CARD_HEIGHT - 1))
+    return Lazy(lines, lambda line: band(line // _CARD_HEIGHT)[line % _CARD_HEIGHT])
+
+
+def _card(column: Column, report: TableReport, canvas: Canvas) -> list[Text]:
+    palette, shape = canvas.palette, column.distribution
+    as_categories = is_categorical(column, report)
+    notes = [f"{count(column.nulls)} null"] if column.nulls else []
+    notes += [f"{count(column.distinct)} distinct"] if column.distinct else []
+    notes += ["lengths"] if shape and shape.of == "lengths" and not as_categories else []
+    title = Text.assemble((printable(column.name), "bold"), "  ", (printable(column.dtype[:24]), palette.secondary))
+    title.append("  " + " · ".join(notes), palette.quiet)
+    if as_categories:
+        return [title, *_top_values(column, report, canvas)]
+    if shape:
+        return [title, *_spread(shape, canvas)][: _CARD_HEIGHT - 1]
+    if column.span:
+        return [title, *labelled(zip(("from", "to"), column.span, strict=True), canvas)]
+    return [title, literal("no values to measure", palette.quiet)]
+
+
+def _spread(shape: Distribution, canvas: Canvas) -> list[Text]:
+    stats, palette = shape.stats, canvas.palette
+    moments = [("mean", figure(stats.mean)), ("std", figure(stats.std))] if stats.finite else []
+    moments += [(kind, f"{amount:,}") for kind, amount in (("NaN", stats.nan), ("Inf", stats.inf)) if amount]
+    about = "" if shape.exact else "≈"
+    quantiles = [(name, about + figure(value)) for name, value in shape.quantiles.items() if name not in ("p1", "p99")]
+    figures = labelled(moments, canvas) + labelled(quantiles, canvas)
+    height = max(1, _CARD_HEIGHT - 3 - max(3, len(figures)))
+    style = palette.primary if shape.of == "values" else palette.accent
+    return histogram(stats, canvas.width, height, palette, style, root=False) + figures
+
+
+def _top_values(column: Column, report: TableReport, canvas: Canvas) -> list[Text]:
+    values = column.top_values[: _CARD_HEIGHT - 2]
+    label_width = min(widest(value[:80] for value, _ in values), canvas.width // 2)
+    room = max(1, canvas.width - label_width - 16)
+    return [
+        fit(literal(value[:80]), label_width)
+        + Text(f" {count(amount):>6} ")
+        + literal(f"{percent(amount / report.rows):>6} ", canvas.palette.quiet)
+        + bar(amount / values[0][1], room, canvas.palette.accent)
+        for value, amount in values
+    ]

@@ -1,0 +1,157 @@
+"""The tree of files. Folders are listed on a thread, as they may be on a slow network disk."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.text import Text
+from textual.message import Message
+
+from trainwatch_core.inspection.files import FileError
+from trainwatch_core.inspection.listing import Entry, Listing, list_folder
+from trainwatch_core.inspection.readers import reader_for
+from trainwatch_core.text import size
+from trainwatch_tui.files.canvas import Palette
+from trainwatch_tui.files.drawing import fit, literal, tail
+from trainwatch_tui.files.sheet import Lazy
+from trainwatch_tui.files.sheet_view import SheetView
+from trainwatch_tui.files.theme_palette import palette_of
+
+_SIZES_FROM = 32  # cells; a narrower tree needs them all for names
+
+
+@dataclass(frozen=True)
+class _Line:
+    depth: int
+    entry: Entry
+    remark: str = ""  # in place of a name: why the entry's folder shows no more than it does
+
+
+class FileTree(SheetView):
+    DEFAULT_CSS = """
+    FileTree {
+        border: round $frame;
+        border-title-color: $foreground;
+        &:focus { border: round $primary; }
+    }
+    """
+
+    @dataclass
+    class Highlighted(Message):
+        path: Path
+
+    def __init__(self, root: Path) -> None:
+        super().__init__()
+        self.root = root
+        self.marked: Path | None = None
+        self._listings: dict[Path, Listing | str] = {}  # of the open folders; a string is why one cannot be listed
+        self._lines: list[_Line] = []
+        self._palette = Palette()
+
+    @property
+    def current(self) -> Entry | None:
+        return self._lines[self.cursor].entry if self._lines else None
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
+
+    def on_resize(self) -> None:
+        self.redraw()
+        self.keep_cursor_in_view()
+
+    def go_to(self, path: Path) -> None:
+        """Lists the way to `path` afresh and puts the cursor on it, moving the root if it lies outside."""
+        self.run_worker(self._go_to(path), group="go", exclusive=True)
+
+    async def _go_to(self, path: Path) -> None:
+        root = self.root if path.is_relative_to(self.root) else path.parent
+        root = root if await asyncio.to_thread(_is_folder, root) else root.parent
+        on_the_way = [folder for folder in path.parents if folder.is_relative_to(root)]
+        still_open = [folder for folder in self._listings if folder.is_relative_to(root)]
+        folders = {root, *on_the_way, *still_open}
+        self._listings = {folder: await asyncio.to_thread(_listing, folder, path) for folder in folders}
+        self.root = root
+        self.redraw()
+        self.cursor = next((index for index, line in enumerate(self._lines) if line.entry.path == path), 0)
+        self.call_after_refresh(self.keep_cursor_in_view)
+
+    def go_up(self) -> None:
+        former, self.root = self.root, self.root.parent
+        self.go_to(former)
+        self.post_message(self.Highlighted(former))
+
+    def move_to(self, index: int) -> None:
+        before = self.current
+        super().move_to(index)
+        if self.current and self.current != before:
+            self.post_message(self.Highlighted(self.current.path))
+
+    def action_fold(self, wanted_open: bool | None = None) -> None:
+        if (entry := self.current) is None:
+            return
+        is_open = entry.path in self._listings
+        if is_open and not wanted_open and entry.path != self.root:
+            del self._listings[entry.path]
+            self.redraw()
+        elif entry.is_folder and not is_open and wanted_open is not False:
+            self.run_worker(self._unfold(entry.path))
+        elif wanted_open is False:
+            parent = entry.path.parent
+            self.move_to(next((index for index, line in enumerate(self._lines) if line.entry.path == parent), 0))
+
+    async def _unfold(self, folder: Path) -> None:
+        self._listings[folder] = await asyncio.to_thread(_listing, folder, None)
+        self.redraw()
+
+    def redraw(self) -> None:
+        line = self._lines[self.cursor] if self._lines else None
+        self._palette = palette_of(self.app)
+        self._lines = list(self._walk(Entry(self.root, is_folder=True), 0)) if self._listings else []
+        self.cursor = self._lines.index(line) if line in self._lines else self.cursor
+        sheet = Lazy(self._lines, self._draw)
+        sheet.selectable = True
+        self.border_title = "Files"
+        self.show(sheet)
+
+    def _walk(self, entry: Entry, depth: int) -> Iterator[_Line]:
+        yield _Line(depth, entry)
+        listing = self._listings.get(entry.path) if entry.is_folder else None
+        if isinstance(listing, str):
+            yield _Line(depth + 1, entry, listing)
+        elif listing:
+            for child in listing.entries:
+                yield from self._walk(child, depth + 1)
+            if listing.left_out or not listing.entries:
+                yield _Line(depth + 1, entry, f"… and {listing.left_out:,} more" if listing.left_out else "empty")
+
+    def _draw(self, line: _Line) -> Text:
+        entry, palette, width = line.entry, self._palette, self.scrollable_content_region.width
+        indent = "  " * max(0, line.depth - 1)
+        if line.remark:
+            return literal(f"{indent}  {line.remark}", palette.quiet)
+        name = entry.path.name or str(entry.path)
+        if line.depth == 0:
+            mark, style, name = "", f"bold {palette.primary}", tail(name.rstrip("/") + "/", width)
+        elif entry.is_folder:
+            mark, style = "▾ " if entry.path in self._listings else "▸ ", palette.primary
+        else:
+            mark, style = "  ", "" if reader_for(name) else palette.quiet
+        if entry.path == self.marked:
+            mark, style = "● ", f"bold {palette.secondary}"
+        note = f" {size(entry.size_bytes)}" if entry.size_bytes is not None and width >= _SIZES_FROM else ""
+        return fit(literal(indent + mark + name, style), width - len(note)) + literal(note, palette.quiet)
+
+
+def _is_folder(path: Path) -> bool:
+    try:
+        return path.is_dir()
+    except OSError:
+        return False
+
+
+def _listing(folder: Path, wanted: Path | None) -> Listing | str:
+    try:
+        return list_folder(folder, wanted)
+    except FileError as error:
+        return error.cause

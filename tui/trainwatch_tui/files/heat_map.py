@@ -1,0 +1,70 @@
+"""Modules down, layers across."""
+
+import math
+
+from rich.text import Text
+
+from trainwatch_core.inspection.module_tree import LayerGrid, largest
+from trainwatch_core.text import number
+from trainwatch_tui.files.canvas import Canvas, Palette
+from trainwatch_tui.files.drawing import fit, flow, literal, tail
+from trainwatch_tui.files.sheet import widest
+
+_MOST_ROWS = 16
+_WIDEST_CELL = 4
+_LOGARITHMIC_FROM = 30  # the ratio of the largest value to the smallest
+
+
+class _Scale:
+    def __init__(self, grid: LayerGrid, palette: Palette) -> None:
+        self._palette = palette
+        self._values = [value for row in grid.rows.values() for value in row.values()]
+        positive = [value for value in self._values if 0 < value < math.inf]
+        self._range = (min(positive), max(positive)) if positive else None
+        self._is_log = bool(self._range and self._range[1] > _LOGARITHMIC_FROM * self._range[0])
+
+    def cell(self, value: float) -> tuple[str, str]:
+        if math.isnan(value):
+            return "✖", self._palette.error
+        if math.isinf(value):
+            return "∞", self._palette.secondary
+        if value == 0 or self._range is None:
+            return "·", self._palette.quiet
+        low, high, value = (math.log(x) if self._is_log else x for x in (*self._range, value))
+        return self._palette.heat((value - low) / (high - low) if high > low else 0.5)
+
+    def legend(self) -> list[Text]:
+        quiet, items = self._palette.quiet, []
+        if self._range:
+            low, high = map(number, self._range)
+            ramp = (self._palette.heat(step / 7) for step in range(8))
+            items.append(Text.assemble((f"{low} ", quiet), *ramp, (f" {high}{' (log)' * self._is_log}", quiet)))
+        for value, meaning in ((0.0, "zero"), (math.inf, "from zero"), (math.nan, "NaN/Inf")):
+            if any(str(present) == str(value) for present in self._values):
+                items.append(Text.assemble(self.cell(value), (f" {meaning}", quiet)))
+        return items
+
+
+def heat_map(title: str, grid: LayerGrid, canvas: Canvas) -> list[Text]:
+    scale, quiet = _Scale(grid, canvas.palette), canvas.palette.quiet
+    names = list(grid.rows)[:_MOST_ROWS]
+    label_width = min(widest(names, least=5), max(canvas.width // 3, canvas.width - len(grid.layers) - 1))
+    room = max(1, canvas.width - label_width - 1)
+    step = math.ceil(len(grid.layers) / room)  # layers that share a cell show the worst of them
+    groups = [grid.layers[start : start + step] for start in range(0, len(grid.layers), step)]
+    cell_width = min(_WIDEST_CELL, room // len(groups))
+    filled = cell_width - (cell_width > 2)
+    lines = flow([literal(title, "bold"), *scale.legend()], canvas.width, Text("  "))
+    for name in names:
+        line = fit(literal(tail(name, label_width)), label_width + 1)
+        for layers in groups:
+            values = [grid.rows[name][layer] for layer in layers if layer in grid.rows[name]]
+            glyph, style = scale.cell(largest(values)) if values else (" ", "")
+            line.append((glyph if glyph in "✖∞·" else glyph * filled).center(filled).ljust(cell_width), style)
+        lines.append(line)
+    stride = next((n for n in (1, 2, 5) if n * cell_width > len(str(grid.layers[-1])) + 1), 10)
+    axis = "".join(str(layers[0]).ljust(stride * cell_width) for layers in groups[::stride])
+    lines.append(literal(f"{'layer':<{label_width}} {axis}".rstrip(), quiet))
+    if len(grid.rows) > len(names):
+        lines.append(literal(f"… and {len(grid.rows) - len(names):,} more modules", quiet))
+    return lines

@@ -1,0 +1,118 @@
+"""The pages that the report panel offers for each kind of content. The first is its overview."""
+
+from collections.abc import Callable
+from functools import partial
+
+from rich.text import Text
+
+from trainwatch_core.inspection.diff import Diff
+from trainwatch_core.inspection.listing import PREVIEW_BYTES, TextPreview
+from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.report import Report
+from trainwatch_core.inspection.tables.table import TableReport
+from trainwatch_core.text import size
+from trainwatch_tui.files import table_sheets
+from trainwatch_tui.files.canvas import Canvas
+from trainwatch_tui.files.diff_sheets import diff_overview, diff_sheet
+from trainwatch_tui.files.distribution_sheet import distribution_sheet
+from trainwatch_tui.files.drawing import literal, stacked, wrapped
+from trainwatch_tui.files.loading import Notice, Shown
+from trainwatch_tui.files.model_overview import model_overview
+from trainwatch_tui.files.model_sheets import CHAT_TEMPLATE, metadata_sheet, module_sheet, template_sheet
+from trainwatch_tui.files.opening import has_unlisted_problems, problem_line
+from trainwatch_tui.files.sheet import Lazy, Sheet, widest
+from trainwatch_tui.files.tensor_sheets import TensorTree, tensor_list
+
+Page = Callable[[Canvas], Sheet]
+_STRUCTURED = (".json", ".yaml", ".yml", ".toml")
+_GUIDE = {
+    "↑ ↓": "preview a model, adapter, data file or log",
+    "enter": "open a folder, follow a log",
+    "v": "next page of a report",
+    "s": "scan every value for NaN and Inf",
+    "m": "mark two models to compare them",
+    "⌫": "go up a folder",
+}
+
+
+def pages_of(shown: Shown, unfolded: set[str]) -> dict[str, Page]:
+    content = shown.content
+    pages: dict[str, Page] = {}
+    if isinstance(content, ModelReport):
+        pages = _model_pages(content, unfolded)
+    elif isinstance(content, TableReport):
+        pages = _table_pages(content, shown)
+    elif isinstance(content, Diff):
+        pages = {
+            "Overview": lambda canvas: Sheet(diff_overview(content, canvas)),
+            "Tensors": partial(diff_sheet, content),
+        }
+    elif isinstance(content, TextPreview):
+        pages = {"Text": partial(_text_sheet, content)}
+    elif isinstance(content, Notice):
+        pages = {"": partial(_notice_sheet, content)}
+    if isinstance(content, Report) and has_unlisted_problems(content):
+        pages["Problems"] = partial(_problem_sheet, content)
+    return pages
+
+
+def _model_pages(report: ModelReport, unfolded: set[str]) -> dict[str, Page]:
+    def tensors(canvas: Canvas) -> Sheet:
+        if canvas.query.strip():
+            return tensor_list(report, [tensor for tensor in report.tensors if canvas.matches(tensor.name)], canvas)
+        return TensorTree(report, canvas, unfolded)
+
+    offered: list[tuple[str, object, Page]] = [
+        ("Overview", True, lambda canvas: Sheet(model_overview(report, canvas))),
+        ("Modules", report.modules, partial(module_sheet, report)),
+        ("Tensors", report.tensors, tensors),
+        ("Config" if report.kind == "adapter" else "Metadata", report.metadata, partial(metadata_sheet, report)),
+        ("Template", CHAT_TEMPLATE in report.metadata, partial(template_sheet, report)),
+    ]
+    return {title: page for title, has_content, page in offered if has_content}
+
+
+def _table_pages(report: TableReport, shown: Shown) -> dict[str, Page]:
+    def unscanned(canvas: Canvas) -> Sheet:
+        return Sheet(
+            wrapped(literal("This page needs a scan of every value: press s.", canvas.palette.quiet), canvas.width)
+        )
+
+    return {
+        "Summary": lambda canvas: Sheet(table_sheets.table_overview(report, canvas)),
+        "Rows": partial(table_sheets.rows_sheet, report, shown.rows),
+        "Schema": partial(table_sheets.schema_sheet, report),
+        "Distribution": unscanned if shown.can_scan else partial(distribution_sheet, report),
+        "Outliers": unscanned if shown.can_scan else partial(table_sheets.outlier_sheet, report),
+    }
+
+
+def _problem_sheet(report: Report, canvas: Canvas) -> Sheet:
+    problems = [problem for problem in report.worst_first if canvas.matches(problem.subject)]
+    width = 3 + widest(problem.subject + problem.message for problem in problems)
+    return Lazy(problems, lambda problem: problem_line(problem, canvas.palette), width)
+
+
+def _text_sheet(preview: TextPreview, canvas: Canvas) -> Sheet:
+    palette, margin = canvas.palette, len(str(len(preview.lines)))
+    rows = [(str(number), line[:2000]) for number, line in enumerate(preview.lines, 1) if canvas.matches(line)]
+    if not preview.is_whole:
+        rows.append(("…", f"only the first {size(PREVIEW_BYTES)} of {size(preview.size_bytes)} are shown"))
+
+    def draw(row: tuple[str, str]) -> Text:
+        text = literal(row[1])
+        if preview.path.suffix.lower() in _STRUCTURED:
+            text.highlight_regex(r"(?<=[\s:\[,])(-?\d[\d.e+-]*|true|false|null)(?=\s*[,\]}]|\s*$)", palette.secondary)
+            text.highlight_regex(r'"[^"]*"(?=\s*:)|^\s*[\w.-]+(?=\s*[:=])', palette.accent)
+        return literal(f"{row[0]:>{margin}}  ", palette.quiet) + text
+
+    return Lazy(rows, draw, margin + 2 + max((len(line) for _, line in rows), default=0))
+
+
+def _notice_sheet(notice: Notice, canvas: Canvas) -> Sheet:
+    palette = canvas.palette
+    if notice.severity == "error":
+        return Sheet(wrapped(literal(f"✖ {notice.message}", palette.error), canvas.width))
+    guide = [Text.assemble((f"{key:>5}  ", f"bold {palette.primary}"), use) for key, use in _GUIDE.items()]
+    message = wrapped(literal(notice.message, "" if notice.waits_for_enter else palette.quiet), canvas.width)
+    return Sheet(stacked(message, [literal("Press Enter to open it.", "bold")] if notice.waits_for_enter else guide))

@@ -1,0 +1,174 @@
+"""The right-hand side of the Files tab. On a tall screen the overview stays above the other pages."""
+
+from rich.text import Text
+from textual import events, on
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.message import Message
+from textual.widgets import Input
+
+from trainwatch_core.inspection.diff import Diff
+from trainwatch_core.inspection.model import ModelReport
+from trainwatch_tui.files.canvas import Canvas
+from trainwatch_tui.files.drawing import bar, literal, tail
+from trainwatch_tui.files.loading import Shown
+from trainwatch_tui.files.pages import Page, pages_of
+from trainwatch_tui.files.sheet import Sheet
+from trainwatch_tui.files.sheet_view import SheetView
+from trainwatch_tui.files.tensor_sheets import first_unfolded
+from trainwatch_tui.files.theme_palette import palette_of
+
+_TALL_FROM = 34
+_CHROME = 5  # borders, padding and the scrollbar
+
+
+class ReportPanel(Vertical):
+    DEFAULT_CSS = """
+    ReportPanel {
+        #overview, #page-box {
+            border: round $frame;
+            border-title-color: $foreground;
+            border-subtitle-color: $quiet;
+            padding: 0 0 0 1;
+        }
+        #overview:focus, #page-box:focus-within { border: round $primary; }
+        #overview, #detail, Input { display: none; }
+        #page { height: 1fr; }
+        #detail { border-top: solid $frame; margin-right: 1; overflow: hidden hidden; }
+        Input, Input:focus { background: $panel; margin-right: 1; }
+    }
+    """
+
+    class RowsWanted(Message):
+        """The preview of a table is about to run out."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shown: Shown | None = None
+        self.page = ""
+        self._pages: dict[str, Page] = {}
+        self._unfolded: set[str] = set()
+        self._overview, self.view, self._detail = (SheetView(id=name) for name in ("overview", "page", "detail"))
+        self._detail.can_focus = False
+        self._box = Vertical(id="page-box")
+        self._search = Input(placeholder="Search names", compact=True, select_on_focus=False)
+        self._search.cursor_blink = False
+
+    def compose(self) -> ComposeResult:
+        yield self._overview
+        with self._box:
+            yield self.view
+            yield self._detail
+            yield self._search
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def show(self, shown: Shown, is_new: bool) -> None:
+        """A new report keeps the page that was open, if it has one of that name."""
+        self.shown = shown
+        if is_new:
+            self._unfolded = first_unfolded(shown.content.tree) if isinstance(shown.content, ModelReport) else set()
+            self.end_search()
+        self._draw(keep_place=not is_new)
+
+    def turn(self, pages: int) -> None:
+        titles = list(self._pages)
+        if titles:
+            self.page = titles[(titles.index(self._current) + pages) % len(titles)]
+            self._draw(keep_place=False)
+
+    def start_search(self) -> None:
+        if self._current == "Overview":
+            self.turn(1)
+        self._search.display = True
+        self._search.focus()
+
+    def end_search(self) -> bool:
+        """Says whether there was one."""
+        was_searching = self._search.display
+        if self._search.has_focus:
+            self.view.focus()
+        self._search.display, self._search.value = False, ""
+        return was_searching
+
+    def set_status(self, text: str, share: float | None = None) -> None:
+        palette = palette_of(self.app)
+        status = literal(text)
+        if share is not None:
+            done = bar(share, 12, palette.primary)
+            status = Text.assemble(status, " ", done, "─" * (12 - done.cell_len), f" {share:.0%} · esc cancels")
+        self._box.border_subtitle = status if text else None
+
+    @property
+    def _current(self) -> str:
+        return self.page if self.page in self._pages else next(iter(self._pages), "")
+
+    @property
+    def _canvas(self) -> Canvas:
+        return Canvas(max(8, self.size.width - _CHROME), palette_of(self.app), self._search.value)
+
+    def _draw(self, keep_place: bool = True) -> None:
+        if self.shown is None:
+            return
+        canvas, content = self._canvas, self.shown.content
+        self._pages = pages_of(self.shown, self._unfolded)
+        name = f"{content.before.name} → {content.after.name}" if isinstance(content, Diff) else self.shown.path.name
+        is_split = self.size.height >= _TALL_FROM and len(self._pages) > 1
+        self._overview.display = is_split
+        if is_split:
+            overview = self._pages.pop(next(iter(self._pages)))(canvas)
+            self._overview.styles.height = min(len(overview) + 2, self.size.height // 2)
+            self._overview.can_focus = len(overview) + 2 > self.size.height // 2
+            self._overview.border_title = literal(tail(name, canvas.width), "bold")
+            self._overview.show(overview, keep_place)
+        sheet = self._pages[self._current](canvas)
+        if canvas.query and not len(sheet):
+            sheet = Sheet([literal("Nothing matches.", canvas.palette.quiet)])
+        self.view.show(sheet, keep_place)
+        has_tabs = is_split or len(self._pages) > 1
+        self._box.border_title = self._tabs(canvas) if has_tabs else literal(tail(name, canvas.width), "bold")
+        self._draw_detail()
+
+    def _tabs(self, canvas: Canvas) -> Text:
+        styles = {self._current: f"bold underline {canvas.palette.primary}"}
+        return Text("  ").join(literal(title, styles.get(title, canvas.palette.quiet)) for title in self._pages)
+
+    def _draw_detail(self) -> None:
+        content, sheet = self.shown and self.shown.content, self.view.sheet
+        is_scanned = isinstance(content, ModelReport) and content.scanned
+        height = 2 if not is_scanned else 9 if self.size.height >= 46 else 5
+        lines = sheet.detail(self.view.cursor, height) if len(sheet) and self.size.height >= 16 else []
+        self._detail.display = bool(lines)
+        self._detail.styles.height = height + 1
+        self._detail.show(Sheet(lines), keep_place=False)
+
+    @on(SheetView.Moved)
+    def _follow_cursor(self, event: SheetView.Moved) -> None:
+        event.stop()
+        self._draw_detail()
+        if self._current == "Rows" and self.view.is_near_end:
+            self.post_message(self.RowsWanted())
+
+    @on(Input.Changed)
+    def _filter(self, event: Input.Changed) -> None:
+        event.stop()
+        self._draw(keep_place=False)
+
+    @on(Input.Submitted)
+    def _leave_search(self, event: Input.Submitted) -> None:
+        event.stop()
+        self.view.focus()
+
+    def on_click(self, event: events.Click) -> None:
+        """The tabs are the box's title, which begins three cells in."""
+        start = self._box.region.x + 3
+        for title in self._pages if event.screen_y == self._box.region.y else ():
+            if start <= event.screen_x < start + len(title):
+                self.page = title
+                self._draw(keep_place=False)
+                return
+            start += len(title) + 2

@@ -1,0 +1,170 @@
+"""A data file's summary, schema, rows and outliers."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from rich.text import Text
+
+from trainwatch_core.inspection.tables.table import Column, Distribution, Outliers, TableReport
+from trainwatch_core.text import plural, printable, size
+from trainwatch_tui.files.canvas import Canvas
+from trainwatch_tui.files.drawing import bars, figure, fit, labelled, literal, percent, stacked, wrapped
+from trainwatch_tui.files.opening import opening
+from trainwatch_tui.files.sheet import Field, Grid, Lazy, Sheet, widest
+
+Cells = Sequence[str | None]
+_NUMERIC = re.compile(r"U?Int|Float|Decimal")
+_MOST_SUMMARISED = 300  # on screen, where the schema page has them all
+
+
+def shown_columns(report: TableReport, canvas: Canvas) -> list[Column]:
+    return [column for column in report.columns if canvas.matches(column.name)]
+
+
+def table_opening(report: TableReport, canvas: Canvas, every_problem: bool = False) -> list[Text]:
+    figures = [plural(report.rows, "row"), plural(len(report.columns), "column")]
+    all_clear = "No NaN, Inf or other problems" if report.profiled else "No problems in the layout; values not scanned"
+    return opening(report, figures, all_clear, canvas, every_problem) + labelled(report.facts, canvas)
+
+
+def table_overview(report: TableReport, canvas: Canvas) -> list[Text]:
+    columns = shown_columns(report, canvas)
+    lines = list(summary_sheet(report, columns[:_MOST_SUMMARISED], canvas).lines())
+    if len(columns) > _MOST_SUMMARISED:
+        lines.append(literal(f"… and {len(columns) - _MOST_SUMMARISED:,} more", canvas.palette.quiet))
+    return stacked(table_opening(report, canvas), lines)
+
+
+def _name_field(columns: Sequence[Column]) -> Field[Column]:
+    return Field("Column", widest(column.name for column in columns), lambda column: literal(column.name))
+
+
+def _type_field(columns: Sequence[Column], canvas: Canvas, most: int) -> Field[Column]:
+    width = widest((column.dtype for column in columns), 4)
+    width = min(width, most) if canvas.clips else width
+    return Field("Type", width, lambda column: literal(column.dtype, canvas.palette.secondary), right=False, need=9)
+
+
+def summary_sheet(report: TableReport, columns: Sequence[Column], canvas: Canvas) -> Sheet:
+    palette = canvas.palette
+
+    def nulls(column: Column) -> Text | str:
+        if not column.nulls:
+            return literal("?" if column.nulls is None else "0", palette.quiet)
+        return f"{column.nulls:,} ({percent(column.nulls / max(1, report.rows))})"
+
+    def measured(show: Callable[[Distribution], float]) -> Callable[[Column], Text | str]:
+        def cell(column: Column) -> Text | str:
+            shape = column.distribution
+            if not (shape and shape.stats.finite):
+                return ""
+            return literal(figure(show(shape)), "" if shape.of == "values" else palette.quiet)
+
+        return cell
+
+    def spread(column: Column) -> Text:
+        shape = column.distribution
+        if not (shape and shape.stats.finite):
+            return Text()
+        return bars(shape.stats, 16, 1, palette.primary if shape.of == "values" else palette.accent, root=False)[0]
+
+    def remark(column: Column) -> Text | str:
+        if column.span:
+            return " to ".join(column.span)
+        if is_categorical(column, report):
+            return ", ".join(f"{value[:40]} {percent(n / report.rows)}" for value, n in column.top_values[:4])
+        is_length = column.distribution and column.distribution.of == "lengths"
+        return literal("figures are lengths" if is_length else "", palette.quiet)
+
+    fields = [_type_field(columns, canvas, 14 if canvas.width < 80 else 20)]
+    fields.append(Field("Nulls", widest((str(nulls(column)) for column in columns), 5), nulls, need=8))
+    if report.profiled:
+        fields += [
+            Field("Spread", 16, spread, right=False, need=7),
+            Field("Mean", 9, measured(lambda shape: shape.stats.mean), need=6),
+            Field("Std", 9, measured(lambda shape: shape.stats.std), need=5),
+            Field("Min", 9, measured(lambda shape: shape.stats.min), need=3),
+            Field("Max", 9, measured(lambda shape: shape.stats.max), need=3),
+        ]
+        room = canvas.width - _name_field(columns).width - sum(field.width + 2 for field in fields) - 4
+        fields.append(Field("", max(20, room), remark, right=False))
+    return Grid(columns, _name_field(columns), fields, canvas)
+
+
+def is_categorical(column: Column, report: TableReport) -> bool:
+    """Text in which hardly any value repeats is better described by its lengths."""
+    distinct = column.distinct or 0
+    return 0 < distinct <= max(10, (report.rows - (column.nulls or 0)) // 2)
+
+
+def schema_sheet(report: TableReport, canvas: Canvas) -> Sheet:
+    columns = shown_columns(report, canvas)
+    fields = [_type_field(columns, canvas, max(12, canvas.width - 50))]
+    if report.row_groups is not None:
+        fields += [
+            Field("Compression", 12, lambda column: column.storage["compression"], right=False),
+            Field("Size", 8, lambda column: size(column.storage["size_bytes"]), need=1),
+        ]
+    return Grid(columns, _name_field(columns), fields, canvas)
+
+
+def rows_sheet(report: TableReport, rows: Sequence[Cells], canvas: Canvas) -> Sheet:
+    """`rows` has a cell for each of the report's columns."""
+    shown = [(index, column) for index, column in enumerate(report.columns) if canvas.matches(column.name)][:500]
+    most = max(24, canvas.width // max(1, len(shown)) * 3 // 2)
+    widths = [min(most, widest([column.name, *(row[index] or "null" for row in rows[:50])])) for index, column in shown]
+    margin, palette = len(f"{report.rows:,}"), canvas.palette
+
+    def joined(label: str, cells: Sequence[Text]) -> Text:
+        fitted = (
+            fit(c, w, bool(_NUMERIC.match(col.dtype))) for c, w, (_, col) in zip(cells, widths, shown, strict=True)
+        )
+        return Text("  ").join([fit(literal(label, palette.quiet), margin, right=True), *fitted])
+
+    def draw(number: int) -> Text:
+        cells = (rows[number][index] for index, _ in shown)
+        return joined(f"{number:,}", [literal("null", palette.quiet) if c is None else literal(c) for c in cells])
+
+    # Whole numbers are never cut short: later rows may hold longer ones than those that were measured.
+    widths = [
+        max(w, _number_width(rows, i)) if _NUMERIC.match(c.dtype) else w
+        for w, (i, c) in zip(widths, shown, strict=True)
+    ]
+    sheet = Lazy(range(len(rows)), draw, margin + sum(widths) + 2 * len(widths))
+    sheet.header = joined("", [literal(column.name, f"bold {palette.accent}") for _, column in shown])
+    return sheet
+
+
+def _number_width(rows: Sequence[Cells], index: int) -> int:
+    return max((len(row[index] or "") for row in rows[-500:]), default=0)
+
+
+def outlier_sheet(report: TableReport, canvas: Canvas) -> Sheet:
+    palette = canvas.palette
+    columns = [column for column in shown_columns(report, canvas) if column.outliers]
+    title = f"Rows with |z| > {report.z_threshold:g}" + ("" if columns else ": no numeric columns")
+    found = [(column, column.outliers) for column in columns if column.outliers]
+    lines = [literal(title, "bold")]
+    for column, outliers in sorted(found, key=lambda pair: not pair[1].count)[:500]:
+        lines += _outlier_lines(column, outliers, canvas, most=max(5, 40 // len(found)))
+    if len(found) > 500:
+        lines.append(literal(f"… and {len(found) - 500:,} more columns", palette.quiet))
+    return Sheet(lines)
+
+
+def _outlier_lines(column: Column, outliers: Outliers, canvas: Canvas, most: int) -> list[Text]:
+    palette = canvas.palette
+    stats = column.distribution.stats if column.distribution else None
+    notes = [f"mean {figure(stats.mean)}, std {figure(stats.std)}"] if stats and stats.finite else []
+    notes += [f"{stats.nan + stats.inf:,} NaN/Inf left out"] if stats and stats.finite < stats.count else []
+    verdict = (plural(outliers.count, "outlier"), palette.warning) if outliers.count else ("none", palette.good)
+    head = Text.assemble((printable(column.name), "bold"), "  ", verdict, (f"  {', '.join(notes)}", palette.quiet))
+    lines = wrapped(head, canvas.width)
+    for outlier in outliers.furthest[:most]:
+        row, value = f"{outlier.row:<11,}", f"{figure(outlier.value, 5):>12}"
+        lines.append(
+            Text.assemble(("  row ", palette.quiet), row, value, ("   z ", palette.quiet), f"{outlier.z:+.1f}")
+        )
+    if outliers.count > len(outliers.furthest[:most]):
+        lines.append(literal(f"  … and {outliers.count - len(outliers.furthest[:most]):,} more", palette.quiet))
+    return lines

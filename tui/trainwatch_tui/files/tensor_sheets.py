@@ -1,0 +1,135 @@
+"""Tensors as a tree that folds, or as a list."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from rich.text import Text
+
+from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.module_tree import Node
+from trainwatch_core.inspection.statistics import Statistics
+from trainwatch_core.inspection.tensors import Tensor
+from trainwatch_core.text import count, number, plural, size
+from trainwatch_tui.files.canvas import Canvas
+from trainwatch_tui.files.drawing import bars, histogram, labelled, literal, percent, shape_of, tail
+from trainwatch_tui.files.sheet import Field, Grid, widest
+
+Line = tuple[int, Node]  # depth and node
+
+
+class TensorSheet(Grid[Line]):
+    selectable = True
+
+    def __init__(self, report: ModelReport, canvas: Canvas, rows: list[Line], name: Field[Line]) -> None:
+        super().__init__(rows, name, _fields(report, canvas), canvas)
+        self._canvas = canvas
+
+    def detail(self, index: int, height: int) -> list[Text]:
+        node, canvas = self.rows[index][1], self._canvas
+        lines = [literal(tail(node.path.rstrip("."), canvas.width), "bold")]
+        tensor = node.tensor
+        if tensor is None:
+            totals = [("tensors", f"{node.tensor_count:,}"), ("parameters", f"{node.parameters:,}")]
+            return lines + labelled([*totals, ("size", size(node.size_bytes))], canvas)
+        stats = tensor.stats
+        facts = [("shape", shape_of(tensor.shape)), ("type", tensor.dtype), ("size", size(tensor.size_bytes))]
+        if stats is None or not stats.count:
+            return lines + labelled(facts, canvas)
+        figures = [(name, number(getattr(stats, name))) for name in ("mean", "std")]
+        figures += [("zeros", percent(stats.zeros / stats.count)), ("NaN", f"{stats.nan:,}"), ("Inf", f"{stats.inf:,}")]
+        lines += labelled(facts + figures if height > 8 else figures, canvas)
+        rows = max(1, height - len(lines) - 1)
+        return lines + histogram(stats, canvas.width, rows, canvas.palette, canvas.palette.primary, root=True)
+
+
+def tensor_list(report: ModelReport, tensors: Sequence[Tensor], canvas: Canvas) -> TensorSheet:
+    name: Field[Line] = Field("Tensor", widest(tensor.name for tensor in tensors), lambda line: line[1].path)
+    return TensorSheet(report, canvas, [(0, Node.of(tensor)) for tensor in tensors], name)
+
+
+class TensorTree(TensorSheet):
+    """`unfolded` holds the paths of the open modules, and outlives the sheet."""
+
+    def __init__(self, report: ModelReport, canvas: Canvas, unfolded: set[str]) -> None:
+        self._root, self._unfolded = report.tree, unfolded
+        width = widest(node.label + "  " * (depth + 1) for depth, node in _walk(report.tree, 0, None, most=64))
+        super().__init__(report, canvas, list(_walk(self._root, 0, unfolded)), Field("Tensor", width, self._label))
+
+    def _label(self, line: Line) -> Text:
+        depth, node = line
+        palette = self._canvas.palette
+        mark = "✖" if node.tensor else "▾" if node.path in self._unfolded else "▸"
+        label = literal(f"{mark} " if node.has_nonfinite or not node.tensor else "  ", palette.quiet)
+        label += literal(node.label, "" if node.tensor else palette.primary)
+        label.stylize(f"bold {palette.error}" if node.has_nonfinite else "")
+        return Text("  " * depth) + label
+
+    def fold(self, index: int, wanted_open: bool | None) -> int:
+        depth, node = self.rows[index]
+        is_open = node.path in self._unfolded
+        if node.children and wanted_open != is_open:
+            self._unfolded ^= {node.path}
+            self.rows = list(_walk(self._root, 0, self._unfolded))
+        elif wanted_open is False:
+            return next((above for above in reversed(range(index)) if self.rows[above][0] < depth), index)
+        return index
+
+
+def first_unfolded(root: Node) -> set[str]:
+    """Enough to show the structure: the first of each run of numbered modules, and little else."""
+    unfolded: set[str] = set()
+    pending, lines = [root], len(root.children)
+    for node in pending:
+        branches = [child for child in node.children if child.children]
+        is_numbered = bool(branches) and branches[0].label.partition(".")[0].isdigit()
+        for branch in branches[:1] if is_numbered else branches:
+            if lines < 200:
+                unfolded.add(branch.path)
+                pending.append(branch)
+                lines += len(branch.children)
+    return unfolded
+
+
+def _walk(node: Node, depth: int, unfolded: set[str] | None, most: int | None = None) -> Iterator[Line]:
+    for child in node.children[:most]:
+        yield depth, child
+        if unfolded is None or child.path in unfolded:
+            yield from _walk(child, depth + 1, unfolded, most and max(12, most // 4))
+
+
+def _fields(report: ModelReport, canvas: Canvas) -> list[Field[Line]]:
+    palette = canvas.palette
+
+    def shape(line: Line) -> Text | str:
+        node = line[1]
+        return (
+            shape_of(node.tensor.shape) if node.tensor else literal(plural(node.tensor_count, "tensor"), palette.quiet)
+        )
+
+    def scanned(show: Callable[[Statistics], Text | str]) -> Callable[[Line], Text | str]:
+        return lambda line: show(line[1].tensor.stats) if line[1].tensor and line[1].tensor.stats else ""
+
+    def spread(stats: Statistics) -> Text:
+        if stats.finite < stats.count:
+            return literal(f"{count(stats.nan)} NaN {count(stats.inf)} Inf", f"bold {palette.error}")
+        return bars(stats, 16, 1, palette.accent, root=True)[0]
+
+    shapes = widest(
+        map(shape_of, {tensor.shape for tensor in report.tensors}), len(plural(len(report.tensors), "tensor"))
+    )
+    dtypes = widest({tensor.dtype for tensor in report.tensors}, 4)
+    fields: list[Field[Line]] = [
+        Field("Shape", shapes, shape, need=9),
+        Field("Type", dtypes, lambda line: line[1].tensor.dtype if line[1].tensor else "", right=False, need=7),
+        Field("Params", 6, lambda line: count(line[1].parameters), need=8),
+        Field("Size", 8, lambda line: size(line[1].size_bytes), need=1),
+    ]
+    if report.scanned:
+        fields += [
+            Field("Min", 8, scanned(lambda stats: number(stats.min)), need=3),
+            Field("Max", 8, scanned(lambda stats: number(stats.max)), need=4),
+            Field("Mean", 8, scanned(lambda stats: number(stats.mean)), need=2),
+            Field("Std", 8, scanned(lambda stats: number(stats.std)), need=6),
+            Field("Zeros", 5, scanned(lambda stats: percent(stats.zeros / (stats.count or 1)))),
+            Field("Values", 16 if canvas.clips else 22, scanned(spread), right=False, need=5),
+        ]
+    return fields
