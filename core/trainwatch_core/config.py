@@ -1,0 +1,84 @@
+"""trainwatch.toml: thresholds, roles and muted alert kinds."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trainwatch_core.errors import TrainwatchError, cause_of
+from trainwatch_core.formats.base import ReadOptions
+from trainwatch_core.names import Roles
+from trainwatch_core.stability.alerts import ADVICE
+from trainwatch_core.stability.settings import FixedThresholds, Settings, Thresholds
+
+FILE_NAME = "trainwatch.toml"
+ROLE_KEYS = ("loss", "val_loss", "grad_norm", "lr", "reward", "step")
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings = field(default_factory=Settings)
+    roles: Roles = field(default_factory=Roles)
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+
+def load_config(path: Path | None) -> Config:
+    """The named file, or the one in the current folder, or the defaults."""
+    if path is None and not (path := Path(FILE_NAME)).exists():
+        return Config()
+    try:
+        return _config_from(tomllib.loads(path.read_text("utf-8-sig")))
+    except OSError as error:
+        raise TrainwatchError(f"{path}: {cause_of(error)}") from error
+    except UnicodeError as error:
+        raise TrainwatchError(f"{path}: TOML must be saved as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise TrainwatchError(f"{path}: {error}") from error
+
+
+def _config_from(document: dict[str, Any]) -> Config:
+    _refuse_unknown(document, ("rules", "mute", "roles", "thresholds", "fixed"), "key ")
+    rules, muted = document.get("rules", "adaptive"), document.get("mute", [])
+    if rules not in ("adaptive", "fixed"):
+        raise ValueError(f'rules must be "adaptive" or "fixed", not {rules!r}')
+    if not isinstance(muted, list) or not all(isinstance(kind, str) for kind in muted):
+        raise ValueError('mute must be a list of alert kinds, such as ["plateau"]')
+    _refuse_unknown(muted, ADVICE, "alert kind in mute: ")
+    roles = _table(document, "roles", ROLE_KEYS)
+    for role, name in roles.items():
+        if not isinstance(name, str):
+            raise ValueError(f"roles.{role} must be the name of a metric, in quotes")
+    step_key = roles.pop("step", None)
+    thresholds = Thresholds(**_numbers(document, "thresholds", asdict(Thresholds())))
+    fixed = FixedThresholds(**_numbers(document, "fixed", asdict(FixedThresholds())))
+    if fixed.window < 2:
+        raise ValueError("fixed.window must be at least 2")
+    return Config(Settings(rules, thresholds, fixed, frozenset(muted)), Roles(**roles), ReadOptions(step_key))
+
+
+def _table(document: dict[str, Any], name: str, known: Collection[str]) -> dict[str, Any]:
+    table = document.get(name, {})
+    if not isinstance(table, dict):
+        raise ValueError(f"{name} must be a table: write [{name}] above its keys")
+    _refuse_unknown(table, known, f"key {name}.")
+    return table
+
+
+def _numbers(document: dict[str, Any], name: str, defaults: dict[str, float]) -> dict[str, Any]:
+    table = _table(document, name, defaults)
+    for key, value in table.items():
+        whole = isinstance(defaults[key], int)
+        if type(value) not in ((int,) if whole else (int, float)) or not 0 < value < math.inf:
+            raise ValueError(f"{name}.{key} must be a positive {'whole ' * whole}number, not {value!r}")
+    return table
+
+
+def _refuse_unknown(given: Collection[str], known: Collection[str], what: str) -> None:
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(key.lower(), known, 1)
+            hint = f"did you mean {close[0]}?" if close else f"known: {', '.join(known)}"
+            raise ValueError(f"unknown {what}{key} ({hint})")

@@ -1,0 +1,69 @@
+"""The rows of a log as columns, which is what every format produces."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from trainwatch_core.arrays import Floats, Ints, Mask
+
+# Columns that formats add for their own purposes. No log can spell these names, as NULs never reach a parser.
+LINE = "\0line"
+EVALUATION = "\0evaluation"
+EVENT = "\0event"
+
+
+class Column(NamedTuple):
+    """The rows that have this key, ascending, and their values. NaN is a value; an absent one has no row."""
+
+    rows: Ints
+    values: Floats
+
+    def spread(self, size: int) -> Floats:
+        """One value a row, with NaN where there is none."""
+        dense = np.full(size, np.nan)
+        dense[self.rows] = self.values
+        return dense
+
+    def where(self, keep: Mask) -> "Column":
+        return Column(self.rows[keep], self.values[keep])
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Literal["start", "finish", "stop", "crash"]
+    message: str = ""
+    certain: bool = True  # a traceback in console output may have been handled
+
+
+@dataclass
+class Batch:
+    size: int
+    columns: dict[str, Column] = field(default_factory=dict)
+    events: dict[int, Event] = field(default_factory=dict)  # by row; such a row holds no metrics
+    runs: dict[str, Ints] = field(default_factory=dict)  # the rows that name their run
+
+    def take(self, keep: Mask) -> "Batch":
+        if keep.all():
+            return self
+        renumbered = np.cumsum(keep) - 1
+        columns = {}
+        for name, column in self.columns.items():
+            kept = column.where(keep[column.rows])
+            if len(kept.rows):
+                columns[name] = Column(renumbered[kept.rows], kept.values)
+        return Batch(
+            int(keep.sum()),
+            columns,
+            {int(renumbered[row]): event for row, event in self.events.items() if keep[row]},
+            {name: renumbered[rows[keep[rows]]] for name, rows in self.runs.items()},
+        )
+
+    def add(self, name: str, column: Column) -> None:
+        if not len(column.rows):
+            return
+        if name in self.columns:
+            rows, values = (np.concatenate(pair) for pair in zip(self.columns[name], column, strict=True))
+            order = np.argsort(rows, kind="stable")
+            column = Column(rows[order], values[order])
+        self.columns[name] = column

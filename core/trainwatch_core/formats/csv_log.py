@@ -1,0 +1,144 @@
+"""CSV and TSV logs, as loggers write them and as spreadsheets save them."""
+
+import csv
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from trainwatch_core import delimited, names
+from trainwatch_core.errors import TrainwatchError
+from trainwatch_core.formats.base import LineFormat, ReadOptions
+from trainwatch_core.formats.batch import Batch, Column
+from trainwatch_core.formats.rows import Rows
+
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_GROUPED = re.compile(r"[-+]?\d{1,3}(?:,\d{3})+(?:\.\d*)?")
+_STARTS_AS_NUMBER = re.compile(r"[-+(]?[.,]?\d")
+_SPACES_AND_MINUS = str.maketrans({" ": "", "\xa0": "", "\u202f": "", "'": "", "’": "", "−": "-", "%": ""})
+_SNIFFED_BYTES = 1 << 17
+_WANDB_COPY = re.compile(r"__(?:MIN|MAX)$| - _step$")
+
+
+def _is_header(cells: Sequence[str], options: ReadOptions) -> bool:
+    counters = (*names.STEP_KEYS, *names.EPOCH_KEYS)
+    telling = any(names.is_loss(cell) or names.plain(cell) in counters or cell == options.step_key for cell in cells)
+    return telling and not any(_STARTS_AS_NUMBER.match(cell) and len(names.words(cell)) < 3 for cell in cells)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
+
+
+class CsvLog(LineFormat):
+    name = "csv"
+
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__(options)
+        self._dialect: delimited.Dialect | None = None
+        self._header: list[str] = []
+
+    @classmethod
+    def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
+        text = delimited.decode(head[: max(head.rfind(mark, 0, _SNIFFED_BYTES) for mark in b"\r\n") + 1])
+        try:
+            dialect = delimited.sniff(text.replace("\0", ""), "")
+        except TrainwatchError:  # ambiguous numbers: parsing says so
+            dialect = delimited.Dialect("\t", 0, decimal_comma=False)
+        lines = [line for line in _LINE_END.split(text)[dialect.header_line :][:50] if line.strip()]
+        header, *body = [_cells(line, dialect.delimiter) for line in lines] or [[]]
+        rows = [cells for cells in body if any(cells)]
+        numeric = sum(any(re.fullmatch(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?", cell) for cell in cells) for cells in rows)
+        is_table = _is_header(header, options) and rows and numeric >= 0.7 * len(rows)
+        return -1 if is_table and (len(header) > 1 or len(names.words(header[0])) < 3) else None
+
+    def _parse_lines(self, lines: bytes, unfinished: bytes) -> list[Batch]:
+        text = delimited.decode(lines) if not lines.isascii() else lines.decode()
+        pieces = _LINE_END.split(text)
+        if self._dialect is None:
+            self._dialect = delimited.sniff(text, "the table")
+            pieces = pieces[self._dialect.header_line :]
+        delimiter, batches = self._dialect.delimiter, []
+        table: list[list[str]] = []
+        for piece in pieces:
+            cells = _cells(piece, delimiter) if '"' in piece else piece.split(delimiter)
+            if not piece.strip(delimiter + ' "') or (self._header and piece.startswith("#")):
+                continue
+            if not self._header or (not piece[0].isdigit() and self._is_new_header(cells)):
+                batches += self._batches(table)
+                self._header, table = [cell.strip() for cell in cells], []
+            elif not cells or piece.count('"') % 2 or any(cells[len(self._header) :]):
+                self.skipped += 1
+                self.complaint = self.complaint or f"a row does not fit the header's {len(self._header)} columns"
+            else:
+                table.append((cells + [""] * len(self._header))[: len(self._header)])
+        return batches + self._batches(table)
+
+    def _is_new_header(self, cells: list[str]) -> bool:
+        stripped = [cell.strip() for cell in cells]
+        return any(cell and cell in self._header for cell in stripped) and _is_header(stripped, self.options)
+
+    def _batches(self, table: list[list[str]]) -> list[Batch]:
+        """One batch, or in a W&B export, whose columns are `RUN - METRIC`, one for each run."""
+        if not table:
+            return []
+        columns = [(name, cells) for name, cells in zip(self._header, zip(*table, strict=True), strict=True) if name]
+        if not any(name.endswith("__MIN") and " - " in name for name in self._header):
+            return [self._batch(columns, len(table))]
+        shared = [column for column in columns if " - " not in column[0]]
+        by_run: dict[str, list[tuple[str, tuple[str, ...]]]] = {}
+        for name, cells in columns:
+            if " - " in name and not _WANDB_COPY.search(name):
+                run, _, metric = name.rpartition(" - ")
+                by_run.setdefault(run, []).append((metric, cells))
+        batches = [self._batch(shared + own, len(table)) for own in by_run.values()]
+        for run, batch in zip(by_run, batches, strict=True):
+            batch.runs = {run: np.arange(batch.size)}
+        return batches
+
+    def _batch(self, columns: list[tuple[str, tuple[str, ...]]], size: int) -> Batch:
+        rows = Rows()
+        bulk: dict[str, Column] = {}
+        unread: set[int] = set()
+        for name, cells in columns:
+            while name in bulk:
+                name += "'"
+            if numbers := self._plain_numbers(name, cells):
+                bulk[name] = numbers
+                continue
+            for row, cell in enumerate(cells):
+                if cell := cell.strip():
+                    rows.add_text(row, name, self._respelled(name, cell))
+                    if names.is_loss(name) and _STARTS_AS_NUMBER.match(cell) and not rows.has(row, name):
+                        unread.add(row)
+                        self.complaint = self.complaint or f"{cell} in column {name} is not a number"
+        self.skipped += len(unread)
+        return rows.batch(size, bulk)
+
+    def _plain_numbers(self, name: str, cells: tuple[str, ...]) -> Column | None:
+        assert self._dialect
+        if self._dialect.decimal_comma or names.plain(name) == "run" or "_" in "".join(cells):
+            return None
+        try:
+            values = np.array([*map(float, filter(None, cells))])
+        except ValueError:
+            return None
+        filled = np.arange(len(cells)) if len(values) == len(cells) else np.flatnonzero([*map(bool, cells)])
+        return Column(filled, values)
+
+    def _respelled(self, name: str, cell: str) -> str:
+        """A number as Python spells it, whatever the spreadsheet's locale."""
+        assert self._dialect
+        if names.plain(name) in ("run", *names.METRIC_NAME_KEYS) or ":" in cell:
+            return cell
+        number = cell.translate(_SPACES_AND_MINUS)
+        if number.startswith("(") and number.endswith(")"):
+            number = "-" + number[1:-1]
+        # The first rows may have had no decimals to tell by, and semicolons mean decimal commas.
+        if self._dialect.decimal_comma or (self._dialect.delimiter == ";" and "." not in number):
+            grouped = "," in number or re.fullmatch(r"[1-9]\d{0,2}(?:\.\d{3})+", number)
+            return number.replace(".", "").replace(",", ".") if grouped else number
+        return number.replace(",", "") if _GROUPED.fullmatch(number) else number

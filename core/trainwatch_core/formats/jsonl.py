@@ -1,0 +1,127 @@
+"""JSON Lines. Large pieces go through polars; small ones, and the lines that polars refuses, through `json`."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from trainwatch_core import limits, names
+from trainwatch_core.formats.base import LineFormat, ReadOptions
+from trainwatch_core.formats.batch import Batch
+from trainwatch_core.formats.crashes import CrashWatcher
+from trainwatch_core.formats.rows import Rows
+
+BULK_BYTES = 1 << 18  # below this, importing polars takes longer than `json` does
+_OBJECT_START = re.compile(r'\{\s*"')
+_decode = json.JSONDecoder().decode
+
+Shape = dict[str, "type | Shape"]
+
+
+def read_object(text: str) -> dict[str, Any] | None:
+    try:
+        fields = _decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return fields if isinstance(fields, dict) else None
+
+
+def _has_step(fields: Iterable[str]) -> bool:
+    return any(names.plain(key) in names.STEP_KEYS for key in fields)
+
+
+class JsonLines(LineFormat):
+    name = "jsonl"
+
+    def __init__(self, options: ReadOptions) -> None:
+        super().__init__(options)
+        self._shape: Shape = {}
+        self._crashes = CrashWatcher()
+
+    @classmethod
+    def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
+        for number, line in enumerate(head.splitlines()):
+            fields = read_object(line.decode("utf-8-sig", "replace")) if b"{" in line else None
+            if fields is None:
+                continue
+            rows = Rows()
+            try:
+                rows.add_object(0, fields)
+            except ValueError:
+                continue
+            batch = rows.batch(1)
+            losses = [name for name in batch.columns if names.is_loss(name)]
+            if batch.events or any(map(names.is_whole_loss, losses)) or "step" in batch.columns:
+                return number
+            if losses and (_has_step(batch.columns) or "epoch" in batch.columns):
+                return number
+        return None
+
+    def _whole(self, data: bytes) -> int:
+        # An object that is complete needs no newline to prove it.
+        cut = super()._whole(data)
+        complete = data.endswith(b"}") and read_object(data[cut:].decode(errors="replace")) is not None
+        return len(data) if complete else cut
+
+    def _parse_lines(self, lines: bytes, unfinished: bytes) -> list[Batch]:
+        rows = Rows()
+        if len(lines) >= BULK_BYTES:
+            from trainwatch_core.formats.jsonl_bulk import read_bulk
+
+            for sample in (*lines[:BULK_BYTES].split(b"\n", 3)[:3], *lines[-4096:].splitlines()[-2:]):
+                self._learn(read_object(sample.decode(errors="replace")))
+            if bulk := read_bulk(lines, self._shape):
+                for name, (numbers, texts) in bulk.texts.items():
+                    for row, text in zip(numbers, texts, strict=True):
+                        rows.add_text(row, name, text)
+                self._add_lines(bulk.refused, rows, learn=True)
+                return [rows.batch(bulk.size, bulk.columns)]
+        split = lines.splitlines()
+        self._add_lines(enumerate(split), rows, learn=len(lines) >= BULK_BYTES)
+        return [rows.batch(len(split))]
+
+    def _add_lines(self, lines: Iterable[tuple[int, bytes]], rows: Rows, learn: bool) -> None:
+        for row, line in lines:
+            text = line.decode(errors="replace")
+            fields = read_object(text)
+            if fields is None and text.strip():
+                self.skipped += 1
+                fields = _object_after_junk(text)
+                if fields is None and (event := self._crashes.read(text)):
+                    rows.add_event(row, event)
+            if fields is None:
+                continue
+            try:
+                rows.add_object(row, fields)
+            except ValueError:
+                self.skipped += 1
+                self.complaint = self.complaint or f"objects nest deeper than the limit of {limits.NESTING}"
+            if learn:
+                self._learn(fields)
+
+    def _learn(self, fields: dict[str, Any] | None) -> None:
+        if fields is not None and fields.get("event") not in ("start", "finish", "crash"):
+            _widen(self._shape, fields, 1)
+
+
+def _widen(shape: Shape, fields: dict[str, Any], depth: int) -> None:
+    for key, value in fields.items():
+        if type(value) is dict:
+            inner = shape.setdefault(key, {})
+            if isinstance(inner, dict) and depth < limits.NESTING:
+                _widen(inner, value, depth + 1)
+        elif type(value) in (int, float) or value is None or value in ("nan", "inf", "-inf"):
+            shape.setdefault(key, str if key == "run" else float)
+        elif not isinstance(shape.get(key), dict):
+            shape[key] = str
+
+
+def _object_after_junk(text: str) -> dict[str, Any] | None:
+    """A row that was appended to a torn line, or printed after a progress bar."""
+    for attempt, start in enumerate(_OBJECT_START.finditer(text, 1)):
+        fields = read_object(text[start.start() :])
+        if fields is not None:
+            return fields if "event" in fields or _has_step(fields) else None
+        if attempt == limits.NESTING:
+            break
+    return None

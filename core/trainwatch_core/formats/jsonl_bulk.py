@@ -1,0 +1,132 @@
+"""Reads megabytes of JSON Lines with polars, giving exactly what `json` would.
+
+polars needs the keys in advance, rejects a whole piece for one bad line, and knows no NaN. So non-finite tokens are
+swapped for stand-in numbers, lines of an unexpected shape are handed back, and a count of colons proves that no key
+went unread.
+"""
+
+import io
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from trainwatch_core.arrays import Ints
+from trainwatch_core.formats.batch import Column
+from trainwatch_core.formats.jsonl import Shape
+
+_STAND_INS = {1.2345678901e307: math.nan, 1.2345678902e307: math.inf, -1.2345678902e307: -math.inf}
+_TOKENS = {
+    "NaN": "1.2345678901e307",
+    '"nan"': "1.2345678901e307",
+    "Infinity": "1.2345678902e307",
+    '"inf"': "1.2345678902e307",
+    "-Infinity": "-1.2345678902e307",
+    '"-inf"': "-1.2345678902e307",
+}
+_NUMBER = r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?(?:[eE](?:-[0-9]{1,3}|\+?[0-9]{1,2}))?"
+_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt])*"'
+_MEASURE = "|".join([_NUMBER, "null", *_TOKENS])
+_TEXT = rf"{_STRING}|{_NUMBER}|true|false|null|\[ *(?:(?:{_NUMBER})(?:, *(?:{_NUMBER}))*)? *\]"
+_EVENT = r'"event" *: *"(?:start|finish|crash)"'
+_MOST_CELLS_PER_BYTE = 2  # beyond this the log is so sparse that a dense table would outgrow it
+
+
+@dataclass
+class Bulk:
+    size: int
+    columns: dict[str, Column] = field(default_factory=dict)
+    texts: dict[str, tuple[list[int], list[str]]] = field(default_factory=dict)
+    refused: list[tuple[int, bytes]] = field(default_factory=list)
+
+
+def read_bulk(data: bytes, shape: Shape) -> Bulk | None:
+    """None if the piece has keys that `shape` lacks, or is otherwise no job for polars."""
+    size = _occurrences(data, "\n") + (not data.endswith(b"\n"))
+    if not shape or len(shape) * size > _MOST_CELLS_PER_BYTE * len(data):
+        return None
+    try:
+        if "event" not in shape and (bulk := _read(data, np.arange(size), size, shape)):
+            return bulk
+    except pl.exceptions.PolarsError:
+        pass
+    try:
+        return _read_regular_lines(data, size, shape)
+    except (pl.exceptions.PolarsError, UnicodeError):
+        return None
+
+
+def _read_regular_lines(data: bytes, size: int, shape: Shape) -> Bulk | None:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    lines = pl.read_lines(io.BytesIO(data)).to_series()
+    line = pl.first()
+    regular = lines.to_frame().lazy().select(line.str.contains(f"^ *{_pattern(shape)} *$") & ~line.str.contains(_EVENT))
+    fits = regular.collect(engine="streaming").to_series()
+    tokens = {f":{gap}{token}": f":{number}" for token, number in _TOKENS.items() for gap in ("", " ")}
+    kept = lines.filter(fits).str.replace_many(tokens).str.join("\n").cast(pl.Binary).item()
+    bulk = _read(kept, np.flatnonzero(fits.to_numpy()), len(lines), shape) if kept else None
+    if bulk:
+        refused = np.flatnonzero(~fits.to_numpy()).tolist()
+        bulk.refused = list(zip(refused, lines.filter(~fits).cast(pl.Binary).to_list(), strict=True))
+    return bulk
+
+
+def _pattern(shape: Shape) -> str:
+    """A regular expression for the objects that polars can read with this shape."""
+    members = [rf'"[^"\\\x00-\x1f]*" *: ?(?:{_MEASURE})']
+    for key, kind in shape.items():
+        if kind is not float:
+            value = _pattern(kind) if isinstance(kind, dict) else _TEXT
+            members.append(f'"{pl.escape_regex(key)}" *: ?(?:{value})')
+    member = f"(?:{'|'.join(members)})"
+    return rf"\{{ *(?:{member}(?: *, *{member})*)? *\}}"
+
+
+def _read(data: bytes, rows: Ints, size: int, shape: Shape) -> Bulk | None:
+    table = pl.read_ndjson(io.BytesIO(data), schema=_schema(shape))
+    if table.height != len(rows):
+        return None
+    bulk, colons = Bulk(size), 0
+    for name, series in _walk(table.get_columns(), ""):
+        present = len(series) - series.null_count()
+        colons += present * (1 + series.name.count(":"))
+        if not present or isinstance(series.dtype, pl.Struct):
+            continue
+        if name in bulk.columns or name in bulk.texts:
+            return None
+        own_rows = rows if present == len(rows) else rows[series.is_not_null().to_numpy()]
+        series = series.drop_nulls()
+        if series.dtype == pl.String:
+            if series.str.len_bytes().gt(300).any():  # may be a stand-in, spelled out
+                return None
+            colons += int(series.str.count_matches(":", literal=True).sum())
+            bulk.texts[name] = own_rows.tolist(), series.to_list()
+            continue
+        values = series.to_numpy()
+        if np.abs(values).max() > 1e307:
+            values = np.select([values == number for number in _STAND_INS], list(_STAND_INS.values()), values)
+        bulk.columns[name] = Column(own_rows, values)
+    unread = _occurrences(data, ":") - colons
+    return bulk if unread == 0 or unread == len(re.findall(rb'": ?null', data)) else None
+
+
+def _walk(columns: list[pl.Series], prefix: str) -> Iterator[tuple[str, pl.Series]]:
+    for series in columns:
+        yield prefix + series.name, series
+        if isinstance(series.dtype, pl.Struct):
+            yield from _walk(series.struct.unnest().get_columns(), f"{prefix}{series.name}/")
+
+
+def _schema(shape: Shape) -> dict[str, pl.DataType]:
+    return {
+        key: pl.Struct(_schema(kind)) if isinstance(kind, dict) else pl.Float64() if kind is float else pl.String()
+        for key, kind in shape.items()
+    }
+
+
+def _occurrences(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))

@@ -1,0 +1,37 @@
+"""Hugging Face's trainer_state.json: one JSON document that holds the whole history."""
+
+import json
+import re
+
+from trainwatch_core import limits
+from trainwatch_core.formats.base import Format, ReadOptions
+from trainwatch_core.formats.batch import Batch
+from trainwatch_core.formats.rows import Rows
+
+
+class TrainerState(Format):
+    name = "trainer_state"
+    longest_unit = limits.DOCUMENT_BYTES
+
+    @classmethod
+    def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
+        opening = re.match(rb'(?:\xef\xbb\xbf)?\s*\{[^{}\[\]]*"log_history"\s*:\s*\[', head)
+        return -1 if opening else None
+
+    def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
+        if not data.strip():
+            return len(data), []
+        rows = Rows()
+        try:
+            state = json.loads(data) if data.rstrip().endswith(b"}") else {}
+            history = [entry for entry in state["log_history"] if isinstance(entry, dict)]
+            for row, entry in enumerate(history):
+                rows.add_object(row, entry)
+        except (ValueError, RecursionError, KeyError, TypeError):
+            if final:
+                self.complaint = "the JSON is cut short or damaged"
+            return 0, []
+        self.complaint = None
+        batch = rows.batch(len(history))
+        self.total_steps = total if isinstance(total := state.get("max_steps"), int) and total > 0 else None
+        return len(data), [batch]

@@ -1,0 +1,11 @@
+"""How much a log may ask of us. Each limit is far above real use, and is listed in docs/reference.md."""
+
+LINE_BYTES = 16 << 20
+DOCUMENT_BYTES = 256 << 20  # a trainer_state.json, or one record of an event file
+NESTING = 16
+METRICS = 20_000
+RUNS = 1_000
+RANKS = 16_384
+RESTARTS = 10_000
+CONNECTIONS = 512
+STEP = 8e12

@@ -1,0 +1,1 @@
+"""Batches become runs: a series for each metric, across restarts and ranks."""

@@ -1,0 +1,83 @@
+"""Sorts the rows of one log into its runs and ranks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainwatch_core import names
+from trainwatch_core.formats.batch import EVALUATION, LINE, Batch, Column
+from trainwatch_core.runs.repeats import RepeatFilter
+from trainwatch_core.runs.run import Run
+from trainwatch_core.runs.steps import StepCounter, columns_named, rows_with
+
+
+@dataclass
+class _Lane:
+    repeats: RepeatFilter
+    counter: StepCounter
+
+
+class Lanes:
+    """Runs are keyed by what the rows say, never by the connection or file that brought them."""
+
+    def __init__(self, run_named: Callable[[str | None], Run], step_key: str | None, rank: int, validation: bool):
+        self._run_named = run_named
+        self._step_key = step_key
+        self._default_rank = rank
+        self._validation = validation  # Keras writes its validation metrics, under the same names, to another file
+        self._lanes: dict[tuple[str | None, int], _Lane] = {}
+
+    @property
+    def repeated(self) -> bool:
+        return any(lane.repeats.repeated for lane in self._lanes.values())
+
+    def rewind(self) -> None:
+        for lane in self._lanes.values():
+            lane.repeats.rewind()
+
+    def add(self, batch: Batch) -> set[str | None]:
+        """Returns the runs that gained rows."""
+        grown = set()
+        filled = rows_with(batch, [name for name in batch.columns if name != LINE])
+        for label, own in _by_run(batch.take(filled)):
+            run = self._run_named(label)
+            for rank, rows in self._by_rank(own, run):
+                lane = self._lanes.setdefault((label, rank), _Lane(RepeatFilter(), StepCounter(self._step_key)))
+                rows = lane.repeats.new_rows(rows)
+                if not rows.size:
+                    continue
+                steps = lane.counter.take_steps(rows)
+                if self._validation:
+                    rows.columns[EVALUATION] = Column(np.arange(rows.size), np.ones(rows.size))
+                track = run.track(rank)
+                track.add(rows, steps)
+                track.counts_epochs = lane.counter.counts_epochs
+                grown.add(label)
+        return grown
+
+    def _by_rank(self, batch: Batch, run: Run) -> Iterator[tuple[int, Batch]]:
+        ranks = np.full(batch.size, self._default_rank)
+        for name in columns_named(batch, names.RANK_KEYS)[:1]:
+            column = batch.columns.pop(name)
+            whole = (column.values >= 0) & (column.values < 1 << 31) & (column.values == np.floor(column.values))
+            ranks[column.rows[whole]] = column.values[whole]
+            batch.add(name, column.where(~whole))
+        # A console's traceback is about the whole job, whichever rank printed it, so every rank is told.
+        shared = np.zeros(batch.size, bool)
+        shared[list(batch.events) if LINE in batch.columns else []] = True
+        present = set(np.unique(ranks[~shared]).tolist())
+        for rank in sorted((present | run.tracks.keys() if shared.any() else present) or {self._default_rank}):
+            own = batch.take(shared | (ranks == rank))
+            yield rank, Batch(own.size, dict(own.columns), own.events)
+
+
+def _by_run(batch: Batch) -> Iterator[tuple[str | None, Batch]]:
+    unnamed = np.ones(batch.size, bool)
+    for label, rows in batch.runs.items():
+        named = np.zeros(batch.size, bool)
+        named[rows], unnamed[rows] = True, False
+        if len(rows):
+            yield label, batch.take(named)
+    if unnamed.any():
+        yield None, batch.take(unnamed)

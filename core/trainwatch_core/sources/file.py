@@ -1,0 +1,85 @@
+"""Tails a file by polling with plain reads, since inotify and mmap fail on cluster file systems."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from trainwatch_core.errors import cause_of
+from trainwatch_core.sources.base import Source
+
+_FINGERPRINT_BYTES = 1024
+
+
+class FileTail(Source):
+    """Follows whichever file `locate` names now, through truncation, deletion and replacement."""
+
+    def __init__(self, locate: Callable[[], Path]) -> None:
+        self._locate = locate
+        self.name = str(locate())
+        self._descriptor: int | None = None
+        self._offset = 0
+        self._head = self._tail = self._peeked = b""
+        self._stamp: tuple[int, int, int] | None = None
+        self._size = 0
+
+    def peek(self, limit: int) -> bytes:
+        try:
+            self._peeked = self._read(limit)
+            self.notice = None
+        except OSError as error:
+            missing = isinstance(error, FileNotFoundError)
+            if not missing:  # a trainer may go on writing a deleted file, but a stale handle must be opened again
+                self.close()
+                self._peeked = b""
+            self.backlog = 0
+            self.notice = f"waiting for {self.name} to appear" if missing else f"{self.name}: {cause_of(error)}"
+            return b""
+        return self._peeked
+
+    def consume(self, size: int) -> None:
+        if self._offset < _FINGERPRINT_BYTES:
+            self._head += self._peeked[: min(size, _FINGERPRINT_BYTES - self._offset)]
+        self._tail = (self._tail + self._peeked[max(0, size - _FINGERPRINT_BYTES) : size])[-_FINGERPRINT_BYTES:]
+        self._offset += size
+        self._peeked = self._peeked[size:]
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+        self._descriptor = self._stamp = None
+
+    def _read(self, limit: int) -> bytes:
+        path = self._locate()
+        if self._descriptor is not None:
+            data = self._read_open(self._descriptor, limit)
+            # A file that was rotated away is read to its end before its successor is opened.
+            if (data and data != self._peeked) or self._is_open(path):
+                return data
+            self.close()
+        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        return self._read_open(self._descriptor, limit)
+
+    def _is_open(self, path: Path) -> bool:
+        status = path.stat()
+        if self._stamp is None or status.st_ino != self._stamp[0]:
+            return False
+        return status.st_size <= self._size  # a network client may show new bytes only to a new descriptor
+
+    def _read_open(self, descriptor: int, limit: int) -> bytes:
+        status = os.fstat(descriptor)
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
+        data = os.pread(descriptor, min(limit, max(0, status.st_size - self._offset)), self._offset)
+        # Checked after the read, so that a rewrite between the two cannot pass for an append.
+        if (data or stamp != self._stamp) and not self._continues(descriptor):
+            self.generation += 1
+            self._offset, self._head, self._tail = 0, b"", b""
+            data = os.pread(descriptor, min(limit, status.st_size), 0)
+        self._stamp, self._size, self.modified = stamp, status.st_size, status.st_mtime
+        self.backlog = max(0, status.st_size - self._offset - limit)
+        return data
+
+    def _continues(self, descriptor: int) -> bool:
+        """Whether the file still holds what was read from it, judged by both ends."""
+        head = os.pread(descriptor, len(self._head), 0)
+        tail = os.pread(descriptor, len(self._tail), self._offset - len(self._tail))
+        return head == self._head and tail == self._tail

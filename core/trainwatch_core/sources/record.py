@@ -1,0 +1,52 @@
+"""Keeps the lines that a socket or a pipe delivered, for --record."""
+
+import os
+from pathlib import Path
+
+from trainwatch_core.errors import TrainwatchError, cause_of
+from trainwatch_core.text import size
+
+_HELD_BYTES = 256 << 20
+
+
+class Record:
+    """Appends whole lines. While the disk is full they wait in memory, and are written once there is room."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._held = bytearray()
+        self._dropped = 0
+        self._cause: str | None = None
+        try:
+            self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
+            length = os.fstat(self._descriptor).st_size
+            if length and os.pread(self._descriptor, 1, length - 1) != b"\n":
+                self._held += b"\n"
+        except OSError as error:
+            raise TrainwatchError(f"{path}: cannot record: {cause_of(error)}") from error
+
+    @property
+    def notice(self) -> str | None:
+        lost = f"{size(self._dropped)} could not be recorded"
+        if self._cause is None:
+            return f"{self._path}: {lost}" if self._dropped else None
+        return f"{self._path}: {self._cause}; {lost if self._dropped else size(len(self._held)) + ' not yet recorded'}"
+
+    def append(self, lines: bytes) -> None:
+        if len(self._held) + len(lines) > _HELD_BYTES:
+            self._dropped += len(lines)
+        else:
+            self._held += lines
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            while self._held:
+                del self._held[: os.write(self._descriptor, self._held)]
+            self._cause = None
+        except OSError as error:
+            self._cause = cause_of(error)
+
+    def close(self) -> None:
+        self.flush()
+        os.close(self._descriptor)

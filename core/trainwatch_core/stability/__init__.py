@@ -1,0 +1,1 @@
+"""Judges a run: the fixed rules, the adaptive detectors, their alerts and the verdict."""

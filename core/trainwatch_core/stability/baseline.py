@@ -1,0 +1,142 @@
+"""What is normal for a series, going by its own past.
+
+The baseline refreshes at fixed sample indices, from earlier samples only. So it is causal, it is the same however the
+samples were batched, and it can be computed for a whole batch at once.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from trainwatch_core.arrays import Floats, Growing, Ints
+
+EVERY_SAMPLE_UNTIL = 64
+STRIDE = 16
+SLOW_WINDOW = 64
+NOISE_WINDOW = 256
+_P90_SIGMAS = 1.2816
+
+
+def block_of(samples: Ints) -> Ints:
+    """The refresh that is in force at each sample."""
+    late = EVERY_SAMPLE_UNTIL + (samples - EVERY_SAMPLE_UNTIL) // STRIDE
+    return np.where(samples < EVERY_SAMPLE_UNTIL, samples, late)
+
+
+def sample_of(blocks: Ints) -> Ints:
+    """How many samples each refresh has seen."""
+    late = EVERY_SAMPLE_UNTIL + (blocks - EVERY_SAMPLE_UNTIL) * STRIDE
+    return np.where(blocks < EVERY_SAMPLE_UNTIL, blocks, late)
+
+
+def slow_window(seen: Ints) -> Ints:
+    return np.minimum(seen, np.clip(seen // 4, 3, SLOW_WINDOW))
+
+
+def _sorted_windows(values: Floats, ends: Ints, widths: Ints, shares: tuple[float, ...]) -> list[Floats]:
+    """Quantiles of the `width` values before each end. NaN where there are none."""
+    results = [np.full(len(ends), np.nan) for _ in shares]
+    for width in np.unique(widths[widths > 0]).tolist():
+        chosen = widths == width
+        windows = sliding_window_view(values, width)[ends[chosen] - width]
+        windows.sort(axis=1)
+        for result, share in zip(results, shares, strict=True):
+            place = share * (width - 1)
+            below, above = windows[:, int(place)], windows[:, min(int(place) + 1, width - 1)]
+            result[chosen] = below + (above - below) * (place % 1)
+    return results
+
+
+class Trace:
+    """The samples of one metric in one attempt."""
+
+    def __init__(self) -> None:
+        self._keys = Growing(np.int64)
+        self._values = Growing(np.float64)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @property
+    def keys(self) -> Ints:
+        return self._keys.items
+
+    @property
+    def values(self) -> Floats:
+        return self._values.items
+
+    def extend(self, keys: Ints, values: Floats) -> None:
+        self._keys.extend(keys)
+        self._values.extend(values)
+
+    def before(self, key: int, most: int) -> Floats:
+        """The last samples strictly before `key`. Those at `key` itself may not have been read yet."""
+        stop = int(np.searchsorted(self.keys, key))
+        return self.values[max(0, stop - most) : stop]
+
+
+class Baseline(Trace):
+    """Finite samples, and at each refresh: a quick and a slow median, and the noise above the quick one.
+
+    Noise comes from quantiles of what the level failed to predict, so neither a trend nor a spike inflates it.
+    """
+
+    def __init__(self, starting_level: float | None = None) -> None:
+        super().__init__()
+        self._inherited_start = starting_level
+        self._surprises = Growing(np.float64)
+        self._tables = {name: Growing(np.float64) for name in ("level", "slow", "noise", "floor")}
+
+    @property
+    def level(self) -> Floats:
+        return self._tables["level"].items
+
+    @property
+    def slow(self) -> Floats:
+        return self._tables["slow"].items
+
+    @property
+    def noise(self) -> Floats:
+        return self._tables["noise"].items
+
+    def starting_level(self, blocks: Ints) -> Floats:
+        """Where the untrained model began: the median of the first three samples, so one huge loss does not count."""
+        if self._inherited_start is not None:
+            return np.full(len(blocks), self._inherited_start)
+        return self.slow[np.minimum(blocks, 3)]
+
+    def extend(self, keys: Ints, values: Floats) -> None:
+        known = len(self)
+        finite = np.isfinite(values)
+        super().extend(keys[finite], values[finite])
+        if len(self) == known:
+            return
+        blocks = np.arange(len(self.level), int(block_of(np.array(len(self) - 1))) + 1)
+        seen = sample_of(blocks)
+        quick = np.minimum(seen, np.clip(seen // 2, 3, STRIDE))
+        self._tables["level"].extend(_sorted_windows(self.values, seen, quick, (0.5,))[0])
+        predicted = self.level[block_of(np.arange(known, len(self)))]
+        self._surprises.extend(np.nan_to_num(self.values[known:] - predicted))
+        if len(blocks):
+            floor, slow = _sorted_windows(self.values, seen, slow_window(seen), (0, 0.5))
+            usual, high = _sorted_windows(self._surprises.items, seen, np.minimum(seen, NOISE_WINDOW), (0.5, 0.9))
+            self._tables["slow"].extend(slow)
+            self._tables["floor"].extend(floor)
+            self._tables["noise"].extend((high - usual) / _P90_SIGMAS)
+
+    def line(self, centre: Floats, blocks: Ints, sigmas: Floats | float, skewed: bool = True) -> Floats:
+        """The value that lies `sigmas` above `centre`. A positive series is measured in ratios, as its tail is long."""
+        # A few samples say little about noise, so early on some is assumed.
+        noise = np.hypot(self.noise[blocks], 1.5 * centre / np.maximum(sample_of(blocks), 1))
+        in_ratios = (self._tables["floor"].items[blocks] >= 0) & (centre > 0) & skewed
+        ratio = (1 + _P90_SIGMAS * noise / centre) ** (sigmas / _P90_SIGMAS)
+        return np.where(in_ratios, centre * ratio, centre + sigmas * noise)
+
+    def earlier(self, blocks: Ints, divisor: int = 2) -> Floats:
+        """The slow level when the attempt was a fraction of its age. Unlike a trailing window it shows slow drift."""
+        return self.slow[block_of(sample_of(blocks) // divisor)]
+
+
+def surprising_sigmas(blocks: Ints, base: float) -> Floats:
+    """More samples give chance more tries, so the bar rises with length and false alarms do not pile up."""
+    sigmas: Floats = base + 0.7 * np.log10(np.maximum(sample_of(blocks) / 1000, 1))
+    return sigmas

@@ -1,0 +1,134 @@
+"""The base of the adaptive detectors: one alert for each episode in a series."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from trainwatch_core.arrays import Ints, Mask
+from trainwatch_core.names import Roles
+from trainwatch_core.runs.keys import step_of
+from trainwatch_core.stability.alerts import Alert, Severity
+from trainwatch_core.stability.baseline import Baseline, Trace
+from trainwatch_core.stability.settings import Thresholds
+
+_SLICE = 1 << 14
+MOST_ALERTS = 500  # from one detector in one attempt; past it, new episodes reopen the last alert
+
+
+@dataclass
+class Evidence:
+    """One attempt of a run, as the detectors see it."""
+
+    roles: Roles
+    thresholds: Thresholds
+    loss: Baseline
+    resumed: bool = False
+    counts_epochs: bool = False
+    val_loss: Baseline = field(default_factory=Baseline)
+    grad_norm: Baseline = field(default_factory=Baseline)
+    lr: Trace = field(default_factory=Trace)
+    reward: Trace = field(default_factory=Trace)
+
+    def follows_lr_restart(self, since: int, key: int) -> bool:
+        """Whether a schedule has brought the learning rate back up to a height it had before, which lifts the loss."""
+        rates = self.lr.before(key, len(self.lr))
+        recent = max(0, int(np.searchsorted(self.lr.keys, since)) - 128)
+        if recent >= len(rates) - 1:
+            return False
+        trough = recent + int(np.argmin(rates[recent:]))
+        peak = rates[trough:].max()
+        return bool(trough and 2 * rates[trough] < peak <= 1.05 * rates[:trough].max())
+
+
+def held(condition: Callable[[Ints], Mask], start: int, stop: int, times: int) -> Mask:
+    """For each sample from `start` to `stop`: whether the condition has held for the last `times` samples."""
+    first = max(0, start - times + 1)
+    now = condition(np.arange(first, stop))
+    if times == 1 or not now.any():
+        return now[start - first :]
+    places = np.arange(len(now))
+    streak = places - np.maximum.accumulate(np.where(now, -1, places))
+    lasted: Mask = streak[start - first :] >= times
+    return lasted
+
+
+class Detector(ABC):
+    """Looks at each sample once, and only at what came before it.
+
+    NumPy finds the suspects of a whole batch. Only those reach `confirm`, which may take its time.
+    """
+
+    kind: str
+    calm_samples = 5
+
+    def __init__(self, evidence: Evidence, trace: Trace, metric: str | None) -> None:
+        self.evidence = evidence
+        self.thresholds = evidence.thresholds
+        self.trace = trace
+        self.metric = metric
+        self.alerts: list[Alert] = []
+        self.onset: int | None = None  # the first sample of the open episode
+        self._cursor = 0
+
+    @abstractmethod
+    def suspects(self, start: int, stop: int) -> Mask: ...
+
+    @abstractmethod
+    def confirm(self, sample: int) -> Alert | None:
+        """Call `begin` if an episode starts here."""
+
+    @abstractmethod
+    def is_calm(self, samples: Ints) -> Mask: ...
+
+    def follow(self, start: int, stop: int) -> None:  # noqa: B027 - most episodes never change
+        """See more samples of the open episode, and `revise` its alert."""
+
+    def advance(self) -> None:
+        while self._cursor < len(self.trace):
+            start, stop = self._cursor, min(len(self.trace), self._cursor + _SLICE)
+            self._cursor = self._seek(start, stop) if self.onset is None else self._await_calm(start, stop)
+
+    def _seek(self, start: int, stop: int) -> int:
+        for sample in (start + np.flatnonzero(self.suspects(start, stop))).tolist():
+            if alert := self.confirm(sample):
+                if len(self.alerts) < MOST_ALERTS:
+                    self.alerts.append(alert)
+                else:
+                    self.revise(ended=None)
+                self._raised = sample
+                self.follow(sample, sample + 1)
+                return sample + 1
+        return stop
+
+    def _await_calm(self, start: int, stop: int) -> int:
+        calm = start + np.flatnonzero(held(self.is_calm, start, stop, self.calm_samples))
+        calm = calm[calm >= self._raised + self.calm_samples]
+        if not len(calm):
+            self.follow(start, stop)
+            return stop
+        end = int(calm[0])
+        self.follow(start, end + 1)
+        self.revise(ended=self.key(end - self.calm_samples + 1))
+        self.onset = None
+        return end + 1
+
+    def key(self, sample: int) -> int:
+        return int(self.trace.keys[sample])
+
+    def steps_between(self, first: int, last: int) -> int:
+        return step_of(self.key(last)) - step_of(self.key(first))
+
+    def begin(self, onset: int, sample: int, message: str, severity: Severity = "warning") -> Alert:
+        self.onset = onset
+        return Alert(self.kind, severity, self.metric, self.key(onset), self.key(sample), message)
+
+    def revise(self, **changes: object) -> None:
+        self.alerts[-1] = replace(self.alerts[-1], **changes)  # type: ignore[arg-type]
+
+    def rose_at(self, sample: int, line: float) -> int:
+        """Where the climb that reached `sample` began: the start of the stretch that is mostly above `line`."""
+        first = max(0, sample - 4096)
+        backwards = np.where(self.trace.values[first : sample + 1] > line, 1, -1)[::-1]
+        return sample - int(np.argmax(np.cumsum(backwards)))

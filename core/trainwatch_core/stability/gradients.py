@@ -1,0 +1,111 @@
+"""Gradient norms against their own past. Their absolute size depends on the model, and says nothing."""
+
+import numpy as np
+
+from trainwatch_core.arrays import Floats, Ints, Mask
+from trainwatch_core.stability.alerts import Alert, at_step
+from trainwatch_core.stability.baseline import block_of, surprising_sigmas
+from trainwatch_core.stability.detector import Detector, held
+from trainwatch_core.text import number
+
+_SUSTAINED = 3
+_WARM_UP = 64
+
+
+class ExplodingGradients(Detector):
+    """A burst far above the recent level, or a drift far above the earlier one while the loss gets no better."""
+
+    kind = "exploding_gradients"
+
+    def _is_burst(self, samples: Ints) -> Mask:
+        norms, blocks = self.evidence.grad_norm, block_of(samples)
+        own = np.arange(blocks[0], blocks[-1] + 1)
+        level = norms.slow[own]
+        surprise = norms.line(level, own, surprising_sigmas(own, 4))
+        lines = np.where(
+            (own >= 3) & (level > 0), np.maximum(surprise, self.thresholds.gradient_growth * level), np.inf
+        )
+        above: Mask = self.trace.values[samples] > lines[blocks - blocks[0]]
+        return above
+
+    def _earlier(self, blocks: Ints) -> Floats:
+        norms = self.evidence.grad_norm
+        return np.fmax(norms.earlier(blocks), norms.earlier(blocks, 4))
+
+    def suspects(self, start: int, stop: int) -> Mask:
+        samples = np.arange(start, stop)
+        blocks = block_of(samples)
+        refreshed = np.flatnonzero((samples >= _WARM_UP) & (blocks != block_of(samples - 1)))
+        earlier, level = self._earlier(blocks[refreshed]), self.evidence.grad_norm.level[blocks[refreshed]]
+        found = held(self._is_burst, start, stop, _SUSTAINED)
+        found[refreshed] |= (earlier > 0) & (level > self.thresholds.gradient_growth / 2 * earlier)
+        return found
+
+    def confirm(self, sample: int) -> Alert | None:
+        norms, block = self.evidence.grad_norm, block_of(np.array([sample]))
+        if held(self._is_burst, sample, sample + 1, _SUSTAINED)[0]:
+            usual, now = (
+                float(norms.slow[block[0]]),
+                float(self.trace.values[sample - _SUSTAINED + 1 : sample + 1].max()),
+            )
+            if sample < _WARM_UP and self._loss_change(sample // 2, sample) < 0:
+                return None
+        else:
+            usual, now = float(self._earlier(block)[0]), float(norms.level[block[0]])
+            if not self._loss_change(sample // 2, sample) > 0 or self.trace.values[sample] < now / 2:
+                return None
+        onset = self.rose_at(sample, usual * min(2, (now / usual) ** 0.5))
+        if self.evidence.follows_lr_restart(self.key(onset), self.key(sample)):
+            return None
+        self._calm_below = usual * self.thresholds.gradient_growth / 3
+        words = f"Gradient norm up {number(now / usual, 2)}× since {at_step(self.key(onset))} ({number(usual)} → {number(now)})."
+        return self.begin(onset, sample, words)
+
+    def _loss_change(self, then: int, now: int) -> float:
+        """Above zero if the loss has got worse by more than its noise; also where there is no loss to ask."""
+        old, new = (self.evidence.loss.before(self.key(sample), 16) for sample in (then, now))
+        if not len(old) or self.evidence.roles.adversarial:
+            return 0 if self.evidence.roles.adversarial else 1
+        return float(np.median(new) - np.median(old) - np.median(np.abs(np.diff(old))) if len(old) > 1 else 0)
+
+    def is_calm(self, samples: Ints) -> Mask:
+        return self.trace.values[samples] <= self._calm_below
+
+
+class VanishingGradients(Detector):
+    """Norms that have fallen to next to nothing, though the loss has not."""
+
+    kind = "vanishing_gradients"
+
+    def _is_tiny(self, samples: Ints) -> Mask:
+        earlier = np.nan_to_num(self.evidence.grad_norm.earlier(block_of(samples)))
+        return np.abs(self.trace.values[samples]) <= self.thresholds.gradient_decay * earlier
+
+    @property
+    def _needed(self) -> int:
+        return 30 if self.evidence.roles.adversarial else 5  # GRPO has no gradient when all rewards are equal
+
+    def suspects(self, start: int, stop: int) -> Mask:
+        samples = np.arange(start, stop)
+        fresh = ~held(self._is_tiny, start, stop, self._needed + 8) | (samples % 256 == 0)
+        return held(self._is_tiny, start, stop, self._needed) & fresh
+
+    def confirm(self, sample: int) -> Alert | None:
+        usual = float(self.evidence.grad_norm.earlier(block_of(np.array([sample])))[0])
+        losses = self.evidence.loss.before(self.key(sample), self._needed - 1)
+        if usual > 0 and len(losses):
+            start = self.evidence.loss.starting_level(
+                np.array([min(3, len(self.evidence.loss.before(self.key(sample), 4)) - 1)])
+            )
+            if 0 <= np.median(losses) < 0.02 * start[0]:
+                return None  # converged, or collapsed, which has its own alert
+        elif not usual > 0 and (len(losses) < 2 or np.ptp(losses) > 0):
+            return None  # some trainers log 0 for a norm that they never compute
+        onset = sample - self._needed + 1
+        self._calm_above = 10 * self.thresholds.gradient_decay * usual
+        was = f", from {number(usual)}" if usual > 0 else ""
+        words = f"Gradient norm is {number(self.trace.values[sample])} since {at_step(self.key(onset))}{was}."
+        return self.begin(onset, sample, words)
+
+    def is_calm(self, samples: Ints) -> Mask:
+        return self.trace.values[samples] > self._calm_above

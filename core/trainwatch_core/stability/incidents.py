@@ -1,0 +1,74 @@
+"""Groups the alerts that tell one story."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trainwatch_core.arrays import Ints
+from trainwatch_core.runs.keys import attempt_of
+from trainwatch_core.stability.alerts import ADVICE, RANK_OF, Alert, Severity
+from trainwatch_core.stability.causes import BLOW_UPS
+
+_RELATED = BLOW_UPS | {"loss_collapse", "crash"}
+_NEARBY_SAMPLES = 20
+_MOST_TELLING = ("crash", "nonfinite", "loss_collapse", "divergence", "vanishing_gradients", "loss_spike")
+
+
+@dataclass(frozen=True)
+class Incident:
+    number: int
+    alerts: tuple[Alert, ...]
+
+    @property
+    def is_open(self) -> bool:
+        return any(alert.is_open for alert in self.alerts)
+
+    @property
+    def severity(self) -> Severity:
+        return headline(self.alerts).severity
+
+
+def headline(alerts: Sequence[Alert]) -> Alert:
+    """The alert that says most about how things stand."""
+
+    def weight(alert: Alert) -> tuple[int, int, bool]:
+        place = _MOST_TELLING.index(alert.kind) if alert.kind in _MOST_TELLING else len(_MOST_TELLING)
+        return RANK_OF[alert.severity], -place, "loss" in (alert.metric or "").lower()
+
+    return max(alerts, key=weight)
+
+
+def number_incidents(alerts: list[Alert], loss_keys: Ints) -> list[Alert]:
+    """In the order raised. A blow-up joins the one before it if that was still going on, or had only just ended."""
+    kinds = list(ADVICE)
+    numbered: list[Alert] = []
+    story: list[Alert] = []
+    count = 0
+    for alert in sorted(alerts, key=lambda alert: (alert.raised, kinds.index(alert.kind), alert.metric or "")):
+        related = alert.kind in _RELATED and alert.severity != "info"
+        if related and any(_leads_to(earlier, alert, loss_keys) for earlier in reversed(story)):
+            alert = replace(alert, incident=story[0].incident)
+            story.append(alert)
+        else:
+            count += 1
+            alert = replace(alert, incident=count)
+            story = [alert] if related else story
+        numbered.append(alert)
+    return numbered
+
+
+def _leads_to(earlier: Alert, later: Alert, loss_keys: Ints) -> bool:
+    if attempt_of(earlier.began) != attempt_of(later.began):
+        return False
+    if earlier.ended is None:
+        return True
+    ended, began = np.searchsorted(loss_keys, [earlier.ended, later.began])
+    return bool(began - ended <= _NEARBY_SAMPLES)
+
+
+def incidents_of(alerts: Sequence[Alert]) -> list[Incident]:
+    grouped: dict[int, list[Alert]] = {}
+    for alert in alerts:
+        grouped.setdefault(alert.incident, []).append(alert)
+    return [Incident(number, tuple(members)) for number, members in grouped.items()]

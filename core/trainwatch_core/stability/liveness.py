@@ -1,0 +1,88 @@
+"""Whether a run that is being followed still writes. The only rule that uses the wall clock."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from trainwatch_core.runs.keys import attempt_of, step_of
+from trainwatch_core.runs.run import Run
+from trainwatch_core.stability.alerts import Alert, at_step
+from trainwatch_core.text import duration
+
+_PATIENCE = 5  # times the longest normal gap
+_RATE_SECONDS = 120
+
+
+class Liveness:
+    def __init__(self, floor_seconds: float) -> None:
+        self._floor = floor_seconds
+        self.last_write: float | None = None
+        self.has_grown = False
+        self.alerts: list[Alert] = []
+        self._longest_gap = 0.0
+        self._clock_seen = 0
+        self._arrivals: deque[tuple[float, int]] = deque(maxlen=4096)
+
+    @property
+    def patience(self) -> float:
+        return max(self._floor, _PATIENCE * self._longest_gap)
+
+    @property
+    def grace(self) -> float:
+        """How long to wait for the next row before taking a traceback for the end."""
+        return 5 + 2 * self._longest_gap
+
+    @property
+    def is_stalled(self) -> bool:
+        return bool(self.alerts) and self.alerts[-1].is_open
+
+    def saw_history(self, modified: float | None) -> None:
+        self.last_write = max(filter(None, (self.last_write, modified)), default=None)
+
+    def saw_growth(self, now: float, key: int | None) -> None:
+        if self.is_stalled:
+            self.alerts[-1] = replace(self.alerts[-1], ended=key or 0)
+        elif self.has_grown and self.last_write is not None:
+            self._longest_gap = max(self._longest_gap, min(now - self.last_write, self.patience))
+        self.last_write, self.has_grown = now, True
+        if key is not None and (not self._arrivals or key != self._arrivals[-1][1]):
+            if self._arrivals and attempt_of(key) != attempt_of(self._arrivals[-1][1]):
+                self._arrivals.clear()
+            self._arrivals.append((now, key))
+            while len(self._arrivals) > 2 and now - self._arrivals[1][0] > _RATE_SECONDS:
+                self._arrivals.popleft()
+
+    def arrival_rate(self) -> float | None:
+        """Steps a second, for a log that has no times of its own."""
+        if len(self._arrivals) < 2 or self._arrivals[-1][0] - self._arrivals[0][0] < 0.5:
+            return None
+        (then, first), (now, last) = self._arrivals[0], self._arrivals[-1]
+        return (step_of(last) - step_of(first)) / (now - then)
+
+    def check(self, run: Run, now: float, ended: bool) -> bool:
+        """Whether a stall has begun or been explained."""
+        self._learn_gaps(run)
+        if self.is_stalled and ended:
+            self.alerts[-1] = replace(self.alerts[-1], ended=self.alerts[-1].began)
+            return True
+        if ended or not self.has_grown or self.is_stalled or now - (self.last_write or now) <= self.patience:
+            return False
+        key = run.lead.last_key or 0
+        behind = [rank for rank, track in run.measuring.items() if (track.last_key or 0) < key]
+        words = f"Nothing written for over {duration(self.patience)}, since {at_step(key)}."
+        words += f" Rank {behind[0]} stopped first." if len(behind) == 1 else ""
+        self.alerts.append(
+            Alert("stall", "warning", None, key, key, words, rank=behind[0] if len(behind) == 1 else None)
+        )
+        return True
+
+    def _learn_gaps(self, run: Run) -> None:
+        """Pauses that the log has had before, for evaluation or saving, are normal."""
+        clock = next(iter(run.tracks.values())).clock if run.tracks else ()
+        if isinstance(clock, tuple) or len(clock) <= self._clock_seen + 1:
+            return
+        keys, times = clock.keys.items[self._clock_seen :], clock.values.items[self._clock_seen :]
+        gaps = np.diff(times)[np.diff(attempt_of(keys)) == 0]
+        self._longest_gap = max(self._longest_gap, float(gaps.max(initial=0)))
+        self._clock_seen = len(clock) - 1

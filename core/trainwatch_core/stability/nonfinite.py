@@ -1,0 +1,61 @@
+"""NaN and Inf: fatal in the loss, and in the gradients either a skipped step or the end of learning."""
+
+import numpy as np
+
+from trainwatch_core.arrays import Ints, Mask
+from trainwatch_core.stability.alerts import Alert, Severity, at_step
+from trainwatch_core.stability.baseline import Trace
+from trainwatch_core.stability.detector import Detector, Evidence, held
+from trainwatch_core.text import number
+
+_SCALE_SEARCH_STEPS = 32  # a loss scale of 2**32 halves once a step
+_LOST_AFTER_STREAKS = 5
+
+
+class NonFinite(Detector):
+    kind = "nonfinite"
+
+    def __init__(self, evidence: Evidence, trace: Trace, metric: str | None, severity: Severity = "critical") -> None:
+        super().__init__(evidence, trace, metric)
+        self._severity = severity
+
+    def is_calm(self, samples: Ints) -> Mask:
+        return np.isfinite(self.trace.values[samples])
+
+    def suspects(self, start: int, stop: int) -> Mask:
+        return ~np.isfinite(self.trace.values[start:stop])
+
+    def confirm(self, sample: int) -> Alert | None:
+        return self.begin(sample, sample, self._describe(sample, "at") + ".", self._severity)
+
+    def _describe(self, sample: int, preposition: str) -> str:
+        values = self.trace.values
+        after = f", after {number(values[sample - 1])}" if sample and np.isfinite(values[sample - 1]) else ""
+        return f"{self.metric} is {number(values[sample])} {preposition} {at_step(self.key(sample))}{after}"
+
+
+class OverflowSkip(NonFinite):
+    kind = "overflow_skip"
+    calm_samples = 1
+
+    def confirm(self, sample: int) -> Alert | None:
+        return self.begin(sample, sample, self._describe(sample, "at") + ": under fp16, a skipped step.", "info")
+
+
+class NonFiniteStreak(NonFinite):
+    """Loss scaling overflows now and then, and many times over at the start. More than that is no longer scaling."""
+
+    def suspects(self, start: int, stop: int) -> Mask:
+        return held(lambda samples: ~self.is_calm(samples), start, stop, self.thresholds.overflow_streak)
+
+    def confirm(self, sample: int) -> Alert | None:
+        recent = np.isfinite(self.trace.values[max(0, sample - 4096) : sample + 1])
+        onset = sample - int(np.argmax(recent[::-1])) + 1 if recent.any() else 0
+        if onset == 0 and self.steps_between(0, sample) < _SCALE_SEARCH_STEPS:
+            return None
+        return self.begin(onset, sample, self._describe(onset, "from") + ", so the weights cannot learn.")
+
+    def follow(self, start: int, stop: int) -> None:
+        lost_after = _LOST_AFTER_STREAKS * self.thresholds.overflow_streak + (self.onset == 0) * _SCALE_SEARCH_STEPS
+        if held(lambda samples: ~self.is_calm(samples), start, stop, lost_after).any():
+            self.revise(severity="critical")

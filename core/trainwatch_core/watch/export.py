@@ -1,0 +1,63 @@
+"""Runs as one tidy table: run, step, time, metric, value."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from trainwatch_core import names
+from trainwatch_core.errors import TrainwatchError
+from trainwatch_core.runs.keys import step_of
+from trainwatch_core.runs.track import EARLIEST_TIME
+from trainwatch_core.watch.views import RunView, Snapshot
+
+SCHEMA = pa.schema(
+    {"run": pa.string(), "step": pa.int64(), "time": pa.float64(), "metric": pa.string(), "value": pa.float64()}
+)
+_ROWS_AT_ONCE = 1 << 20
+
+
+def export(snapshot: Snapshot, path: Path) -> int:
+    """Returns the number of rows. The file appears whole or not at all."""
+    as_csv = path.suffix.lower() == ".csv"
+    partial, rows = path.with_name(f".{path.name}.{os.getpid()}.partial"), 0
+    try:
+        with (
+            partial.open("wb") as file,
+            (pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter)(file, SCHEMA) as writer,
+        ):
+            for run in snapshot.runs:
+                for table in _tables(run, as_csv):
+                    writer.write_table(table)
+                    rows += table.num_rows
+        partial.replace(path)
+    except OSError as error:
+        raise TrainwatchError(f"{path}: cannot write: {(error.strerror or str(error)).lower()}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+    return rows
+
+
+def _tables(run: RunView, for_spreadsheet: bool) -> Iterator[pa.Table]:
+    layers = {names.LAYER_PREFIX + name: series for name, series in run.layers.items()}
+    for name, series in {**run.metrics, **layers}.items():
+        for start in range(0, len(series), _ROWS_AT_ONCE):
+            keys, values = (column[start : start + _ROWS_AT_ONCE] for column in (series.keys, series.values))
+            times = np.full(len(keys), np.nan)
+            if run.clock:
+                places = np.searchsorted(run.clock.keys, keys).clip(max=len(run.clock) - 1)
+                known = (run.clock.keys[places] == keys) & (run.clock.values[places] >= EARLIEST_TIME)
+                times[known] = run.clock.values[places[known]]
+            label, metric = (pa.repeat(_as_text(text, for_spreadsheet), len(keys)) for text in (run.name, name))
+            yield pa.table([label, step_of(keys), pa.array(times, from_pandas=True), metric, values], schema=SCHEMA)
+
+
+def _as_text(text: str, for_spreadsheet: bool) -> str:
+    """Spreadsheets run a cell that begins like a formula, quoted or not, unless an apostrophe comes first."""
+    text = text.encode(errors="backslashreplace").decode()
+    risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if for_spreadsheet and risky else text

@@ -1,0 +1,118 @@
+"""The sources of one log, and the runs that come out of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainwatch_core import limits
+from trainwatch_core.config import Config
+from trainwatch_core.errors import TrainwatchError
+from trainwatch_core.formats import EXPECTED
+from trainwatch_core.formats.base import Format
+from trainwatch_core.formats.reader import LogReader
+from trainwatch_core.runs.lanes import Lanes
+from trainwatch_core.runs.run import Run
+from trainwatch_core.sources.base import Source
+from trainwatch_core.watch.watched_run import WatchedRun
+
+
+@dataclass
+class _Input:
+    reader: LogReader
+    lanes: Lanes
+    caught_up: bool = False  # whether its history has been read, so that what comes now is new
+    busy: bool = True
+    failure: str | None = None
+    skipped_before_rewind: int | None = None
+
+
+class Feed:
+    def __init__(self, name: str, home: Path | None, config: Config, following: bool, unique: Callable[[str], str]):
+        self.name = name
+        self.home = home
+        self.runs: dict[str | None, WatchedRun] = {}
+        self.readers: list[LogReader] = []
+        self._inputs: list[_Input] = []
+        self._config = config
+        self._following = following
+        self._unique = unique
+
+    def attach(
+        self, source: Source, known: type[Format] | None = None, rank: int = 0, validation: bool = False
+    ) -> None:
+        reader = LogReader(source, self._config.reading, self._following, known)
+        self.readers.append(reader)
+        self._inputs.append(_Input(reader, Lanes(self._run_named, self._config.reading.step_key, rank, validation)))
+
+    def _run_named(self, label: str | None) -> Run:
+        if label not in self.runs:
+            if len(self.runs) >= limits.RUNS:
+                raise TrainwatchError(f"more than the limit of {limits.RUNS:,} runs")
+            name = self._unique(label or self.name)
+            self.runs[label] = WatchedRun(name, self.home, self.readers, self._config, self._following)
+        return self.runs[label].run
+
+    @property
+    def is_settled(self) -> bool:
+        return all(entry.caught_up or entry.failure for entry in self._inputs)
+
+    @property
+    def has_ended(self) -> bool:
+        return all(entry.failure or (entry.reader.source.ended and not entry.busy) for entry in self._inputs)
+
+    @property
+    def failure(self) -> str | None:
+        return next((entry.failure for entry in self._inputs if entry.failure), None)
+
+    def read(self, now: float) -> bool:
+        """One piece from each source. Returns whether any had something."""
+        for entry in self._inputs:
+            if entry.failure:
+                continue
+            try:
+                self._read(entry, now)
+            except TrainwatchError as error:
+                name = entry.reader.source.name
+                entry.failure = str(error) if str(error).startswith(name) else f"{name}: {error}"
+                entry.busy = False
+            if not entry.caught_up and entry.busy:
+                break  # older files first, or a resume would look like one more restart for each piece
+        return any(entry.busy for entry in self._inputs)
+
+    def _read(self, entry: _Input, now: float) -> None:
+        reader, source = entry.reader, entry.reader.source
+        skipped = reader.skipped_earlier
+        reading = reader.read()
+        if reading.rewound:
+            entry.lanes.rewind()
+            entry.skipped_before_rewind = skipped
+        grown = {label for batch in reading.batches for label in entry.lanes.add(batch)}
+        if entry.skipped_before_rewind is not None and entry.lanes.repeated:
+            reader.skipped_earlier, entry.skipped_before_rewind = entry.skipped_before_rewind, None
+        if self._following and not self.runs and reader.transcript.size:
+            self._run_named(None)  # a job that is still starting has no metrics, but its console is worth showing
+        is_new = entry.caught_up or source.modified is None
+        for label, watched in self.runs.items():
+            watched.has_news |= label in grown
+            if not is_new:
+                watched.liveness.saw_history(source.modified)
+            elif label in grown or (reading.size and len(self.runs) == 1):  # a progress bar is a sign of life too
+                watched.liveness.saw_growth(now, watched.run.lead.last_key)
+        entry.busy = bool(reading.size) or reader.starved
+        entry.caught_up |= not (source.backlog and entry.busy) and (self._following or not entry.busy)
+
+    def notices(self) -> list[str]:
+        found = [notice for entry in self._inputs if (notice := entry.failure or entry.reader.source.notice)]
+        if (
+            not found
+            and not any(watched.run.series or watched.run.ending for watched in self.runs.values())
+            and self.is_settled
+        ):
+            reader = self.readers[0]
+            yet = " yet" if self._following and not self.has_ended else ""
+            found.append(f"{reader.source.name}: no metrics{yet}: {reader.parser.complaint or EXPECTED}")
+        return found
+
+    def close(self) -> None:
+        for reader in self.readers:
+            reader.source.close()

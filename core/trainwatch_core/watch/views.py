@@ -1,0 +1,145 @@
+"""A run at one moment. The screen, the printed report and the JSON all show these."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from trainwatch_core.formats.transcript import Transcript
+from trainwatch_core.inspection.checkpoints import Checkpoint
+from trainwatch_core.names import Roles
+from trainwatch_core.runs.series import SeriesView
+from trainwatch_core.stability.alerts import RANK_OF, Alert, Health, Stability, worst
+from trainwatch_core.stability.incidents import Incident, headline, incidents_of
+
+State = Literal["live", "stalled", "finished", "stopped", "crashed", "unknown"]
+
+
+@dataclass(frozen=True)
+class RankView:
+    rank: int
+    step: int
+    loss: float | None
+    grad_norm: float | None
+    work_seconds: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class RunView:
+    name: str
+    source: str
+    format: str
+    state: State = "unknown"
+    stop_reason: str = ""
+    step: int | None = None
+    total_steps: int | None = None
+    rate: float | None = None  # steps a second
+    last_write: float | None = None
+    skipped_lines: int = 0
+    roles: Roles = field(default_factory=Roles)
+    metrics: Mapping[str, SeriesView] = field(default_factory=dict)
+    layers: Mapping[str, SeriesView] = field(default_factory=dict)
+    bands: Mapping[str, tuple[SeriesView, SeriesView]] = field(default_factory=dict)  # lowest and highest rank
+    ranks: tuple[RankView, ...] = ()
+    clock: SeriesView | None = None
+    alerts: tuple[Alert, ...] = ()
+    stability: Stability = field(default_factory=Stability)
+    checkpoints: tuple[Checkpoint, ...] = ()
+    checkpoint_notes: Mapping[int, str] = field(default_factory=dict)  # by incident
+    transcript: Transcript | None = None
+    settling: bool = False  # a traceback was just printed, and training may yet go on
+    loading: bool = False  # its history is still being read
+    has_grown: bool = False  # it was written to while we watched
+
+    @property
+    def health(self) -> Health:
+        return worst(alert for alert in self.alerts if alert.is_open)
+
+    @property
+    def verdict(self) -> Health:
+        return worst(self.alerts)
+
+    @property
+    def pressing(self) -> Alert | None:
+        """The open alert that the banner speaks of."""
+        present = [alert for alert in self.alerts if alert.is_open and alert.severity != "info"]
+        return headline(present) if present else None
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        return incidents_of(self.alerts)
+
+    @property
+    def loss(self) -> SeriesView | None:
+        return self.metrics.get(self.roles.loss or "")
+
+    @property
+    def missing_roles(self) -> list[str]:
+        """A validation loss may come late, but a run without its named loss or norm is not being judged."""
+        named = (self.roles.loss, self.roles.grad_norm)
+        has = ", ".join(list(self.metrics)[:12])
+        return [
+            f"{self.source}: no metric {name}; it has {has}"
+            for name in named
+            if name and has and name not in self.metrics
+        ]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("finished", "stopped", "crashed")
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.state != "live" or not self.rate or not self.total_steps or self.step is None:
+            return None
+        return max(0, self.total_steps - self.step) / self.rate
+
+    def to_json(self) -> dict[str, object]:
+        layers = {f"layer_grad_norm/{name}": series for name, series in self.layers.items()}
+        return {
+            "name": self.name,
+            "format": self.format,
+            "skipped_lines": self.skipped_lines,
+            "step": self.step,
+            "total_steps": self.total_steps,
+            "state": self.state,
+            "health": self.health,
+            "roles": {role: getattr(self.roles, role) for role in ("loss", "val_loss", "grad_norm", "lr")},
+            "metrics": {name: _summary(series) for name, series in self.metrics.items()},
+            "layers": {name: _summary(series) for name, series in layers.items()},
+            "ranks": [asdict(rank) for rank in self.ranks],
+            "stability": asdict(self.stability),
+            "alerts": [alert.to_json() for alert in self.alerts],
+        }
+
+
+def _summary(series: SeriesView) -> dict[str, object]:
+    return {
+        "count": len(series),
+        "first": float(series.values[0]),
+        "last": series.last,
+        "last_step": series.last_step,
+        "min": series.low,
+        "max": series.high,
+        "nonfinite": series.nonfinite,
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    runs: tuple[RunView, ...] = ()
+    notices: tuple[str, ...] = ()  # about the sources: one is missing, unreadable or has no metrics
+    loaded: float | None = None  # the share of the history that has been read, until all of it has
+
+    @property
+    def problems(self) -> list[str]:
+        """What makes a one-off reading wrong: a source gave nothing, or a metric that was named is not there."""
+        return [*self.notices, *(problem for run in self.runs for problem in run.missing_roles)]
+
+    @property
+    def verdict(self) -> Health:
+        return max((run.verdict for run in self.runs), key=RANK_OF.__getitem__, default="ok")
+
+    def to_json(self) -> dict[str, object]:
+        return {"schema": 1, "verdict": self.verdict, "runs": [run.to_json() for run in self.runs]}

@@ -1,0 +1,172 @@
+"""One run while it is being read: its data, its judges, and its latest view."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from trainwatch_core import names
+from trainwatch_core.config import Config
+from trainwatch_core.formats.reader import LogReader
+from trainwatch_core.inspection.checkpoints import Checkpoint, find_checkpoints
+from trainwatch_core.runs.keys import attempt_of, first_key, step_of
+from trainwatch_core.runs.run import Run
+from trainwatch_core.runs.series import Series
+from trainwatch_core.runs.track import Track
+from trainwatch_core.stability.alerts import Alert
+from trainwatch_core.stability.judge import Judge, Judgement
+from trainwatch_core.stability.liveness import Liveness
+from trainwatch_core.stability.rank_health import work_times
+from trainwatch_core.watch.rescue import Examiner, Rescue
+from trainwatch_core.watch.views import RankView, RunView, State
+
+_RANK_PATIENCE_SECONDS = 2
+_LOOK_SECONDS = 2
+_RATE_SAMPLES = 50
+_STATE_AFTER: dict[str, State] = {"finish": "finished", "stop": "stopped", "crash": "crashed"}
+
+
+class WatchedRun:
+    def __init__(self, name: str, home: Path | None, readers: list[LogReader], config: Config, following: bool):
+        self.name = name
+        self.run = Run(config.roles)
+        self.liveness = Liveness(config.settings.thresholds.stall_seconds)
+        self.has_news = True
+        self._home = home
+        self._readers = readers
+        self._following = following
+        self._judge = Judge(self.run, config.settings)
+        self._judgement = Judgement()
+        self._rank_moves: dict[int, tuple[int | None, float]] = {}
+        self._awaited: set[int] = set()
+        self._checkpoints: tuple[Checkpoint, ...] = ()
+        self._looked_at = -np.inf
+        self._settled = False
+        self._outlook: object = None
+        self._view: RunView | None = None
+
+    def view(self, now: float, settled: bool, examiner: Examiner) -> RunView:
+        """The same object as last time, if nothing has changed."""
+        awaited = self._awaited_ranks(now, settled)
+        stall_moved = self._following and self.liveness.check(self.run, now, self._ending() is not None)
+        changed = self.has_news or stall_moved or (awaited, settled) != (self._awaited, self._settled)
+        if changed:
+            self._awaited, self._settled, self.has_news = awaited, settled, False
+            self.run.merge(awaited)
+            self._judgement = self._judge.judge(self.liveness.alerts, settled)
+        if self._home and settled and (now - self._looked_at > _LOOK_SECONDS or examiner.waits):
+            self._checkpoints, self._looked_at = tuple(find_checkpoints(self._home)), now
+        state, settling = self._state(now), self._is_settling(now)
+        rescues = self._rescues(examiner) if self._checkpoints else {}
+        skipped = sum(reader.skipped_earlier + reader.parser.skipped for reader in self._readers)
+        outlook = state, settling, rescues, self._checkpoints, skipped, self.liveness.last_write
+        if changed or outlook != self._outlook or self._view is None:
+            self._outlook = outlook
+            self._view = self._build(state, settling, rescues, skipped)
+        return self._view
+
+    def _awaited_ranks(self, now: float, settled: bool) -> set[int]:
+        """Merging waits for a rank that lags, but not for long: it may be dead."""
+        if len(self.run.tracks) < 2 or (settled and not self._following):
+            return set()
+        for rank, track in self.run.tracks.items():
+            if self._rank_moves.get(rank, (-1, 0))[0] != track.last_key or not settled:
+                self._rank_moves[rank] = track.last_key, now
+        lead = self.run.lead.last_key
+        for rank, track in self.run.tracks.items():
+            if track.last_key == lead:  # its wait begins only when another rank passes it
+                self._rank_moves[rank] = lead, now
+        return {rank for rank, (_, moved) in self._rank_moves.items() if now - moved < _RANK_PATIENCE_SECONDS}
+
+    def _step(self) -> int | None:
+        key, loss = self.run.lead.last_key, self.run.series.get(self.run.roles.loss or "")
+        return None if key is None else step_of(max(key, loss.last_key) if loss else key)
+
+    def _ending(self) -> State | None:
+        if ending := self.run.ending:
+            return _STATE_AFTER[ending.event.kind]
+        step, total = self._step(), self.run.total_steps
+        if total and step is not None and step >= total:
+            return "finished"
+        if self._following and all(reader.source.ended for reader in self._readers):
+            return "stopped" if total else "finished"
+        return None
+
+    def _state(self, now: float) -> State:
+        if ending := self._ending():
+            return ending
+        if self.liveness.is_stalled:
+            return "stalled"
+        written = self.liveness.last_write
+        return "live" if self._following and written and now - written <= self.liveness.patience else "unknown"
+
+    def _is_settling(self, now: float) -> bool:
+        ending = self.run.ending
+        if not self._following or not ending or ending.event.certain or self._readers[0].source.ended:
+            return False
+        return now - (self.liveness.last_write or 0) < self.liveness.grace
+
+    def _rescues(self, examiner: Examiner) -> dict[int, Rescue]:
+        rescues = {}
+        for number, since in self._judgement.trouble_since[-3:]:
+            members = [alert for alert in self._judgement.alerts if alert.incident == number]
+            if all(alert.kind == "crash" for alert in members):
+                since += 1  # the last step before a crash was sound
+            rescues[number] = examiner.rescue(self._checkpoints, step_of(since), attempt_of(since))
+        return rescues
+
+    def _build(self, state: State, settling: bool, rescues: dict[int, Rescue], skipped: int) -> RunView:
+        run, reader = self.run, self._readers[0]
+        views = {name: series.view() for name, series in run.series.items() if len(series)}
+        prefix = names.LAYER_PREFIX
+        return RunView(
+            name=self.name,
+            source=reader.source.name,
+            format=reader.parser.name,
+            state=state,
+            stop_reason=run.ending.event.message if run.ending and state == "stopped" else "",
+            step=self._step(),
+            total_steps=run.total_steps,
+            rate=_logged_rate(run.lead.clock) or self.liveness.arrival_rate(),
+            last_write=self.liveness.last_write,
+            skipped_lines=skipped,
+            roles=run.roles,
+            metrics={name: view for name, view in views.items() if not name.startswith(prefix)},
+            layers={name.removeprefix(prefix): view for name, view in views.items() if name.startswith(prefix)},
+            bands={name: (merged.low.view(), merged.high.view()) for name, merged in run.merged.items()},
+            ranks=tuple(self._rank_view(*item) for item in run.measuring.items()) if len(run.measuring) > 1 else (),
+            clock=run.lead.clock.view() if len(run.lead.clock) else None,
+            alerts=tuple(_with_rescue(alert, rescues.get(alert.incident)) for alert in self._judgement.alerts),
+            stability=self._judgement.stability,
+            checkpoints=self._checkpoints,
+            checkpoint_notes={number: rescue.note for number, rescue in rescues.items()},
+            transcript=reader.transcript if reader.transcript.size and reader.parser.name == "console" else None,
+            settling=settling,
+            loading=not self._settled,
+            has_grown=self.liveness.has_grown,
+        )
+
+    def _rank_view(self, rank: int, track: Track) -> RankView:
+        def latest(name: str | None) -> float | None:
+            return float(track.series[name].values.items[-1]) if name in track.series else None
+
+        times = work_times(track)
+        work = float(np.median(times.values.items[-16:])) if times else None
+        return RankView(
+            rank, step_of(track.last_key or 0), latest(self.run.roles.loss), latest(self.run.roles.grad_norm), work
+        )
+
+
+def _with_rescue(alert: Alert, rescue: Rescue | None) -> Alert:
+    return replace(alert, checkpoint=str(rescue.checkpoint.path)) if rescue and rescue.checkpoint else alert
+
+
+def _logged_rate(clock: Series) -> float | None:
+    """Steps a second, lately and within this attempt."""
+    if len(clock) < 2:
+        return None
+    keys, times = clock.keys.items, clock.values.items
+    opening = int(np.searchsorted(keys, first_key(attempt_of(clock.last_key))))
+    recent = min(len(clock) - _RATE_SAMPLES, opening + int(np.searchsorted(times[opening:], times[-1] - 30)))
+    start = max(opening, recent)
+    return float((keys[-1] - keys[start]) / (times[-1] - times[start])) if times[-1] > times[start] else None

@@ -1,0 +1,80 @@
+"""The options that every command which reads logs has in common."""
+
+import argparse
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trainwatch_core.errors import TrainwatchError
+
+if TYPE_CHECKING:
+    from trainwatch_core.config import Config
+    from trainwatch_core.watch.views import Snapshot
+
+SOURCE_HELP = "a log, a folder of runs, - for standard input, tcp://HOST:PORT or unix:PATH"
+_ROLES = {"loss": "training loss", "val_loss": "validation loss", "grad_norm": "gradient norm", "lr": "learning rate"}
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading logs")
+    group.add_argument("--config", type=Path, metavar="FILE", help="settings (default: ./trainwatch.toml)")
+    group.add_argument("--pattern", metavar="REGEX", help="read printed lines by named groups, as in (?P<loss>\\S+)")
+    group.add_argument("--step-key", metavar="NAME", help="the key that counts steps")
+    for role, meaning in _ROLES.items():
+        group.add_argument(f"--{role.replace('_', '-')}-key", metavar="NAME", help=f"the metric that is the {meaning}")
+
+
+def add_alert_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("alerts")
+    group.add_argument("--rules", choices=("adaptive", "fixed"), help="how to judge a run (default: adaptive)")
+    group.add_argument(
+        "--fail-on",
+        choices=("warning", "critical"),
+        default="critical",
+        help="the severity that fires hooks and fails a check (default: critical)",
+    )
+    group.add_argument("--on-alert", metavar="CMD", help="run this shell command, with the alert as JSON on its stdin")
+    group.add_argument("--webhook", metavar="URL", help="post the alert here; suits Slack and Discord")
+
+
+def config_from(arguments: argparse.Namespace) -> "Config":
+    from trainwatch_core.config import load_config
+
+    config = load_config(arguments.config)
+    chosen = {role: name for role in _ROLES if (name := getattr(arguments, f"{role}_key"))}
+    return replace(
+        config,
+        settings=replace(config.settings, rules=getattr(arguments, "rules", None) or config.settings.rules),
+        roles=replace(config.roles, **chosen),
+        reading=replace(
+            config.reading,
+            step_key=arguments.step_key or config.reading.step_key,
+            pattern=_pattern(arguments.pattern) if arguments.pattern else None,
+        ),
+    )
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(text)
+    except re.error as error:
+        raise TrainwatchError(f"--pattern: {error}") from error
+    if not pattern.groupindex:
+        raise TrainwatchError(r"--pattern needs named groups, as in 'step (?P<step>\d+) loss (?P<loss>\S+)'")
+    return pattern
+
+
+def read_once(arguments: argparse.Namespace) -> "Snapshot":
+    """All that the sources hold. One that yields no run, or lacks a metric that was asked for, is an error."""
+    from trainwatch_core.watch.session import Session
+
+    session = Session(config_from(arguments), following=False)
+    session.open(arguments.sources)
+    try:
+        snapshot = session.read_to_end()
+    finally:
+        session.close()
+    if snapshot.problems:
+        raise TrainwatchError(snapshot.problems[0])
+    return snapshot
