@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from trainwatch_core.inspection.dtypes import widened
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.model import ModelReport
 from trainwatch_core.inspection.module_tree import LayerGrid, layer_grid
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.readers import inspect
-from trainwatch_core.inspection.statistics import widened
 from trainwatch_core.inspection.tensors import Tensor
 
 _INCOMPLETE = {"truncated", "missing_shard", "missing_tensor", "missing_weights", "lfs_pointer", "empty_file"}

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainwatch_core.inspection.adapters import as_gguf_adapter
+from trainwatch_core.inspection.dtypes import DTYPES
 from trainwatch_core.inspection.files import FileError, reading, stamp_of_content
 from trainwatch_core.inspection.gguf_header import TensorEntry, read_header
 from trainwatch_core.inspection.model import ModelReport, empty_weights, in_natural_order
 from trainwatch_core.inspection.report import Problem
 from trainwatch_core.inspection.safetensors_file import truncation
 from trainwatch_core.inspection.shards import numbered_shards, read_shards
-from trainwatch_core.inspection.tensors import CHUNK, DTYPES, Chunks, Span, Tensor, plain_span
+from trainwatch_core.inspection.tensors import CHUNK, Chunks, Span, Tensor, plain_span
 
 # id: name, values in a block, bytes in a block. Ours, as the gguf package lacks 42 and 43 and is wrong about 9.
 _TYPES = {
@@ -89,7 +90,7 @@ def _tensor(path: Path, entry: TensorEntry, start: int, room: int, big_endian: b
     length = elements // block_values * block_bytes
     chunks: Chunks | None = None
     if dtype in DTYPES:
-        chunks = plain_span(path, start, length, DTYPES[dtype], swapped=big_endian)
+        chunks = plain_span(path, start, length, dtype, swapped=big_endian)
     elif dtype not in _WITHOUT_DEQUANTISER and not big_endian:
         decode = functools.partial(_dequantise, entry.type_id)
         chunks = Span(path, start, length, CHUNK // block_values * block_bytes, decode)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trainwatch_core.inspection.dtypes import widened
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.report import Problem
 from trainwatch_core.inspection.tensors import Tensor
@@ -92,7 +93,7 @@ def _shared_rank(down: tuple[int, ...], up: tuple[int, ...], transposed: bool) -
 def is_untrained(module: LoraModule) -> bool:
     """One factor starts as zeros. A trained module gives itself away in its first chunk."""
     return any(
-        factor.chunks and not any(np.any(chunk != 0) for chunk in factor.chunks())
+        factor.chunks and not any(widened(chunk).any() for chunk in factor.chunks())
         for factor in (module.up, module.down)
     )
 

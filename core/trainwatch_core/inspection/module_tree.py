@@ -67,7 +67,9 @@ def parameters_by_role(tensors: Iterable[Tensor]) -> list[tuple[str, int]]:
     totals: Counter[str] = Counter()
     for tensor in tensors:
         totals[re.sub(r"(?<![^.])\d+(?![^.])", "*", tensor.name.rpartition(".")[0] or tensor.name)] += tensor.parameters
-    return (+totals).most_common()
+    within_layer = {name: name.partition("*.")[2] or name for name in totals}
+    is_unambiguous = len(set(within_layer.values())) == len(totals)
+    return [(within_layer[name] if is_unambiguous else name, total) for name, total in (+totals).most_common()]
 
 
 @dataclass(frozen=True)

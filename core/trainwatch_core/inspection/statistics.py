@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trainwatch_core.inspection.dtypes import widened
 from trainwatch_core.text import plural
 
 BINS = 48
@@ -134,11 +135,6 @@ def statistics_of(chunks: Iterable[NDArray[Any]]) -> Statistics:
         for chunk in itertools.chain([first], remaining):
             accumulator.add(widened(np.abs(chunk) if chunk.dtype.kind == "c" else chunk))
     return accumulator.result()
-
-
-@np.errstate(invalid="ignore")  # signalling NaNs
-def widened(values: NDArray[Any]) -> NDArray[Any]:
-    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
 
 
 @functools.cache

@@ -6,30 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from trainwatch_core.inspection.dtypes import DTYPES, viewed_as, widened
 from trainwatch_core.inspection.files import FileError, reading
 from trainwatch_core.inspection.progress import Progress
-from trainwatch_core.inspection.statistics import Statistics, widened
+from trainwatch_core.inspection.statistics import Statistics
 
 CHUNK = 1 << 18  # values; every reader cuts here, so two tensors can be compared chunk by chunk
 Chunks = Callable[[], Iterator[NDArray[Any]]]
-
-DTYPES: dict[str, np.dtype[Any]] = {
-    "BOOL": np.dtype(np.bool_),
-    "BF16": np.dtype(ml_dtypes.bfloat16),
-    "F8_E5M2": np.dtype(ml_dtypes.float8_e5m2),
-    "F8_E4M3": np.dtype(ml_dtypes.float8_e4m3fn),
-    "F8_E8M0": np.dtype(ml_dtypes.float8_e8m0fnu),
-    "F8_E4M3FNUZ": np.dtype(ml_dtypes.float8_e4m3fnuz),
-    "F8_E5M2FNUZ": np.dtype(ml_dtypes.float8_e5m2fnuz),
-    "C64": np.dtype(np.complex64),
-    "C128": np.dtype(np.complex128),
-    **{f"F{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
-    **{f"{sign}{bits}": np.dtype(f"{sign.lower()}{bits // 8}") for sign in "IU" for bits in (8, 16, 32, 64)},
-}
 
 
 @dataclass(frozen=True)
@@ -83,8 +69,10 @@ class Span:
                 yield self.decode(np.frombuffer(data, np.uint8))
 
 
-def plain_span(path: Path, offset: int, length: int, dtype: np.dtype[Any], swapped: bool = False) -> Span:
-    def decode(data: NDArray[np.uint8]) -> NDArray[Any]:
-        return data.view(f"u{dtype.itemsize}").byteswap().view(dtype) if swapped else data.view(dtype)
+def plain_span(path: Path, offset: int, length: int, dtype: str, swapped: bool = False) -> Span:
+    library_name, itemsize = DTYPES[dtype]
 
-    return Span(path, offset, length, CHUNK * dtype.itemsize, decode)
+    def decode(data: NDArray[np.uint8]) -> NDArray[Any]:
+        return viewed_as(data.view(f"u{itemsize}").byteswap() if swapped else data, library_name)
+
+    return Span(path, offset, length, CHUNK * itemsize, decode)

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from trainwatch_core.inspection.dtypes import DTYPES, viewed_as
 from trainwatch_core.inspection.files import FileError, first_line, reading, stamp_of_content
 from trainwatch_core.inspection.model import ModelReport, empty_weights, in_natural_order
-from trainwatch_core.inspection.tensors import CHUNK, DTYPES, Tensor
+from trainwatch_core.inspection.tensors import CHUNK, Tensor
 from trainwatch_core.text import size
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ SUFFIXES = (".pt", ".pth", ".ckpt", ".bin")
 MOST_ENTRIES = 1_000_000
 _DEEPEST = 32
 _WEIGHTS_KEYS = ("state_dict", "model_state_dict", "model", "module", "model_state", "net")
-_DTYPE_NAMES = {dtype.name: name for name, dtype in DTYPES.items()}
+_DTYPE_NAMES = {library_name: name for name, (library_name, _) in DTYPES.items()}
 
 
 def read_torch(path: Path) -> ModelReport:
@@ -118,7 +119,7 @@ def _tensor(name: str, value: "torch.Tensor") -> Tensor:
         flat = value.detach().reshape(-1)
         for start in range(0, flat.numel(), CHUNK):
             chunk = flat[start : start + CHUNK].clone(memory_format=torch.contiguous_format)
-            yield chunk.view(torch.uint8).numpy().view(DTYPES[dtype])
+            yield viewed_as(chunk.view(torch.uint8).numpy(), torch_dtype)
 
     is_plain = (
         dtype in DTYPES

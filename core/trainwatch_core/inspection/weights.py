@@ -55,7 +55,10 @@ def read_folder(folder: Path, glance: bool) -> ModelReport:
         return read_adapter_folder(folder, read)
     for pattern in _FOLDER_WEIGHTS:
         matches = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
-        if len({SHARD_NAME.sub(r"\g<stem>", name) for name in matches}) == 1:
+        models = {SHARD_NAME.sub(r"\g<stem>", name) for name in matches}
+        if len(models) > 1:
+            break
+        if models:
             first = folder / matches[0]
             if SHARD_NAME.fullmatch(first.name) and _kind_of(first) != "gguf":
                 return _completed(read_shards(folder, numbered_shards(first), _kind_of(first), read), folder)

@@ -108,7 +108,8 @@ def bars(stats: Statistics, width: int, height: int, style: str, root: bool) -> 
     group = next(size for size in range(1, len(counts) + 1) if not len(counts) % size and len(counts) <= size * width)
     totals = [sum(counts[start : start + group]) for start in range(0, len(counts), group)]
     shares = [(total / max(totals)) ** (0.5 if root else 1) for total in totals]
-    levels = [math.ceil(share * 8 * height) for share in shares for _ in range(width // len(shares))]
+    # Short of full height, so that bars do not touch the line above.
+    levels = [math.ceil(share * (8 * height - 2)) for share in shares for _ in range(width // len(shares))]
     rows = ("".join(_RISING[min(8, max(0, level - 8 * row))] for level in levels) for row in reversed(range(height)))
     return [Text.assemble((row, style)) for row in rows]
 

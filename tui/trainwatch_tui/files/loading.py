@@ -15,7 +15,7 @@ from trainwatch_core.inspection.scan import scan
 from trainwatch_core.inspection.tables.table import TableReport
 
 # Up to these sizes a scan takes about a second, so it starts unasked.
-_SCANNED_UNASKED = {"table": 50_000_000, "model": 500_000_000}
+SCANNED_UNASKED = {"table": 50_000_000, "model": 500_000_000}
 _PAGE_CELLS, _PAGE_ROWS = 40_000, 500
 
 
@@ -52,7 +52,7 @@ def opened(path: Path, glance: bool, z_threshold: float, progress: Progress) -> 
     if isinstance(content, TableReport):
         shown = next(paged(shown))
     yield _prepared(shown)
-    limit = _SCANNED_UNASKED["table" if isinstance(content, TableReport) else "model"]
+    limit = SCANNED_UNASKED["table" if isinstance(content, TableReport) else "model"]
     if shown.can_scan and isinstance(content, Report) and content.size_bytes <= limit:
         yield from scanned(shown, z_threshold, progress)
 

@@ -23,19 +23,18 @@ def model_overview(report: ModelReport, canvas: Canvas, every_problem: bool = Fa
     head = opening(report, figures, all_clear, canvas, every_problem) + labelled(_facts(report), canvas)
     is_wide = canvas.width >= _TWO_COLUMNS_FROM
     half = replace(canvas, width=column_width(canvas.width, 2), clips=True) if is_wide else canvas
-    maps = [heat_map(title, grid, half if report.adapter else canvas) for title, grid in report.layer_maps.items()]
-    shares = [_dtype_mix(report, half)] if len(report.dtypes) > 1 else []
-    shares += [_roles(report, half)] if report.roles and not report.modules else []
-    if (
-        is_wide
-        and len(maps) == len(shares) == 1
-        and len(next(iter(report.layer_maps.values())).layers) < half.width - 20
-    ):
-        maps = [heat_map(title, grid, half) for title, grid in report.layer_maps.items()]
-        maps, shares = maps + shares, []
-    if is_wide:
-        maps, shares = ([side_by_side(blocks, half.width)] if len(blocks) > 1 else blocks for blocks in (maps, shares))
-    return stacked(head, *maps, *shares) if report.adapter or not is_wide else stacked(head, *shares, *maps)
+    mix = [_dtype_mix(report, half)] if len(report.dtypes) > 1 else []
+    roles = [_roles(report, half)] if report.roles and not report.modules else []
+    # Blocks pair up on a wide screen. A heat map that is left over takes the whole width.
+    is_left_over = (len(mix) + len(roles) + len(report.layer_maps)) % 2
+    maps = [heat_map(title, grid, half) for title, grid in report.layer_maps.items()]
+    if not is_wide:
+        return stacked(head, *mix, *maps, *roles)
+    blocks, whole_width = maps + mix + roles, []
+    if is_left_over and len(maps) == 1:
+        blocks, whole_width = mix + roles, [heat_map(title, grid, canvas) for title, grid in report.layer_maps.items()]
+    pairs = (side_by_side(blocks[start : start + 2], half.width) for start in range(0, len(blocks), 2))
+    return stacked(head, *pairs, *whole_width)
 
 
 def _facts(report: ModelReport) -> list[tuple[str, str]]:
@@ -62,7 +61,7 @@ def _facts(report: ModelReport) -> list[tuple[str, str]]:
 
 
 def _bar_width(canvas: Canvas) -> int:
-    return min(24, max(8, canvas.width // 5))
+    return min(24, max(8, canvas.width // 4))
 
 
 def _dtype_mix(report: ModelReport, canvas: Canvas) -> list[Text]:
@@ -83,8 +82,8 @@ def _roles(report: ModelReport, canvas: Canvas) -> list[Text]:
     total = sum(parameters for _, parameters in report.roles)
     name: Field[tuple[str, int]] = Field("Largest modules", widest(name for name, _ in roles), lambda role: role[0])
     fields: list[Field[tuple[str, int]]] = [
-        Field("Params", 6, lambda role: count(role[1]), need=2),
+        Field("Params", 6, lambda role: count(role[1]), need=4),
         Field("Share", 5, lambda role: percent(role[1] / total), need=1),
-        Field("", width, lambda role: bar(role[1] / roles[0][1], width, canvas.palette.accent), right=False),
+        Field("", width, lambda role: bar(role[1] / roles[0][1], width, canvas.palette.accent), False, 3),
     ]
     return list(Grid(roles, name, fields, canvas).lines())

@@ -32,15 +32,15 @@ def module_sheet(report: ModelReport, canvas: Canvas) -> Sheet:
     fields: list[Field[LoraModule]] = [
         Field("A", widest(shape_of(m.down.shape) for m in modules), lambda m: shape_of(m.down.shape)),
         Field("B", widest(shape_of(m.up.shape) for m in modules), lambda m: shape_of(m.up.shape)),
-        Field("Rank", 4, lambda m: str(m.rank), need=3),
+        Field("Rank", 4, lambda m: str(m.rank), need=2),
         Field("Scale", 5, lambda m: "?" if m.scale is None else figure(m.scale), need=2),
     ]
     if report.scanned:
         fields += [
             Field("‖ΔW‖", 7, lambda m: shown(m.delta_norm), need=5),
-            Field("", 20, lambda m: share(m.delta_norm, peak, 20, palette.primary), right=False, need=1),
+            Field("", 16, lambda m: share(m.delta_norm, peak, 16, palette.primary), right=False, need=1),
             Field("Eff. rank", 9, lambda m: shown(m.effective_rank), need=4),
-            Field("", 12, lambda m: share(m.effective_rank, m.rank, 12, palette.accent), right=False),
+            Field("", 10, lambda m: share(m.effective_rank, m.rank, 10, palette.accent), right=False),
         ]
     return Grid(modules, Field("Module", widest(m.name for m in modules), lambda m: m.name), fields, canvas)
 

@@ -19,6 +19,7 @@ class Sheet:
     header: Text | None = None  # stays in place while the lines scroll
     width = 0  # when wider than the screen
     selectable = False
+    first_cursor = 0
 
     def __init__(self, lines: Sequence[Text] = ()) -> None:
         self._lines = lines
@@ -60,7 +61,7 @@ class Field(Generic[Row]):
     width: int
     cell: Callable[[Row], Text | str]
     right: bool = True
-    need: int = 0  # on a narrow screen, the fields with the lowest go first
+    need: int = 0  # on a narrow screen the lowest go first; up to 2, before any name is cut
 
 
 class Grid(Lazy[Row]):
@@ -71,8 +72,12 @@ class Grid(Lazy[Row]):
         kept = list(fields)
         name_width = max(name.width, len(name.title))
         if canvas.clips:
-            while kept and min(name_width, _LEAST_NAME) + sum(field.width + 2 for field in kept) > canvas.width:
-                kept.remove(min(reversed(kept), key=lambda field: field.need))
+            while kept:
+                least_needed = min(reversed(kept), key=lambda field: field.need)
+                owed = min(name_width, _LEAST_NAME if least_needed.need > 2 else 2 * _LEAST_NAME)
+                if owed + sum(field.width + 2 for field in kept) <= canvas.width:
+                    break
+                kept.remove(least_needed)
             name_width = max(1, min(name_width, canvas.width - sum(field.width + 2 for field in kept)))
         self._fields = [Field(name.title, name_width, name.cell, right=False), *kept]
         self.header = self._joined(literal(field.title, canvas.palette.quiet) for field in self._fields)

@@ -19,7 +19,7 @@ class SheetView(ScrollView, can_focus=True):
     DEFAULT_CSS = """
     SheetView {
         overflow: auto auto;
-        scrollbar-size: 1 0;
+        scrollbar-size: 0 1;
         scrollbar-color: $frame;
         scrollbar-background: $background;
         & > .sheet--cursor { background: $panel; text-style: bold; }
@@ -48,7 +48,7 @@ class SheetView(ScrollView, can_focus=True):
 
     def show(self, sheet: Sheet, keep_place: bool = True) -> None:
         self.sheet = sheet
-        self.cursor = max(0, min(self.cursor, len(sheet) - 1)) if keep_place else 0
+        self.cursor = max(0, min(self.cursor, len(sheet) - 1)) if keep_place else sheet.first_cursor
         self.virtual_size = Size(sheet.width, len(sheet) + bool(sheet.header))
         if not keep_place:
             self.scroll_to(0, 0, animate=False, immediate=True)

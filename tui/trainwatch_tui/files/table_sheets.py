@@ -46,48 +46,35 @@ def _type_field(columns: Sequence[Column], canvas: Canvas, most: int) -> Field[C
 
 
 def summary_sheet(report: TableReport, columns: Sequence[Column], canvas: Canvas) -> Sheet:
-    palette = canvas.palette
+    palette, width = canvas.palette, 24 if canvas.width >= 70 else 16
 
     def nulls(column: Column) -> Text | str:
         if not column.nulls:
             return literal("?" if column.nulls is None else "0", palette.quiet)
         return f"{column.nulls:,} ({percent(column.nulls / max(1, report.rows))})"
 
-    def measured(show: Callable[[Distribution], float]) -> Callable[[Column], Text | str]:
-        def cell(column: Column) -> Text | str:
-            shape = column.distribution
-            if not (shape and shape.stats.finite):
-                return ""
-            return literal(figure(show(shape)), "" if shape.of == "values" else palette.quiet)
+    def shape_of(column: Column) -> Distribution | None:
+        shape = column.distribution
+        return shape if shape and shape.stats.finite and not is_categorical(column, report) else None
 
-        return cell
+    def measured(name: str) -> Callable[[Column], str]:
+        return lambda column: figure(getattr(shape.stats, name)) if (shape := shape_of(column)) else ""
 
     def spread(column: Column) -> Text:
-        shape = column.distribution
-        if not (shape and shape.stats.finite):
-            return Text()
-        return bars(shape.stats, 16, 1, palette.primary if shape.of == "values" else palette.accent, root=False)[0]
-
-    def remark(column: Column) -> Text | str:
+        if shape := shape_of(column):
+            if shape.of == "values":
+                return bars(shape.stats, width, 1, palette.primary, root=False)[0]
+            return bars(shape.stats, width - 8, 1, palette.accent, root=False)[0] + literal(" lengths", palette.quiet)
         if column.span:
-            return " to ".join(column.span)
-        if is_categorical(column, report):
-            return ", ".join(f"{value[:40]} {percent(n / report.rows)}" for value, n in column.top_values[:4])
-        is_length = column.distribution and column.distribution.of == "lengths"
-        return literal("figures are lengths" if is_length else "", palette.quiet)
+            return literal(" to ".join(moment[:10] for moment in column.span))
+        shares = (f"{value[:24]} {amount / report.rows:.0%}" for value, amount in column.top_values[:3])
+        return literal(", ".join(shares))
 
-    fields = [_type_field(columns, canvas, 14 if canvas.width < 80 else 20)]
+    fields = [_type_field(columns, canvas, max(7, min(20, canvas.width - 44)) if report.profiled else 20)]
     fields.append(Field("Nulls", widest((str(nulls(column)) for column in columns), 5), nulls, need=8))
     if report.profiled:
-        fields += [
-            Field("Spread", 16, spread, right=False, need=7),
-            Field("Mean", 9, measured(lambda shape: shape.stats.mean), need=6),
-            Field("Std", 9, measured(lambda shape: shape.stats.std), need=5),
-            Field("Min", 9, measured(lambda shape: shape.stats.min), need=3),
-            Field("Max", 9, measured(lambda shape: shape.stats.max), need=3),
-        ]
-        room = canvas.width - _name_field(columns).width - sum(field.width + 2 for field in fields) - 4
-        fields.append(Field("", max(20, room), remark, right=False))
+        fields.append(Field("Values", width, spread, right=False, need=7))
+        fields += [Field(name.title(), 9, measured(name), need=3) for name in ("mean", "std", "min", "max")]
     return Grid(columns, _name_field(columns), fields, canvas)
 
 

@@ -10,7 +10,7 @@ from trainwatch_core.inspection.statistics import Statistics
 from trainwatch_core.inspection.tensors import Tensor
 from trainwatch_core.text import count, number, plural, size
 from trainwatch_tui.files.canvas import Canvas
-from trainwatch_tui.files.drawing import bars, histogram, labelled, literal, percent, shape_of, tail
+from trainwatch_tui.files.drawing import bar, bars, fit, histogram, labelled, literal, percent, shape_of, tail
 from trainwatch_tui.files.sheet import Field, Grid, widest
 
 Line = tuple[int, Node]  # depth and node
@@ -29,16 +29,29 @@ class TensorSheet(Grid[Line]):
         tensor = node.tensor
         if tensor is None:
             totals = [("tensors", f"{node.tensor_count:,}"), ("parameters", f"{node.parameters:,}")]
-            return lines + labelled([*totals, ("size", size(node.size_bytes))], canvas)
+            lines += labelled([*totals, ("size", size(node.size_bytes))], canvas)
+            return lines + _largest_children(node, height - len(lines), canvas)
         stats = tensor.stats
         facts = [("shape", shape_of(tensor.shape)), ("type", tensor.dtype), ("size", size(tensor.size_bytes))]
         if stats is None or not stats.count:
             return lines + labelled(facts, canvas)
         figures = [(name, number(getattr(stats, name))) for name in ("mean", "std")]
-        figures += [("zeros", percent(stats.zeros / stats.count)), ("NaN", f"{stats.nan:,}"), ("Inf", f"{stats.inf:,}")]
+        figures += [("zeros", percent(stats.zeros / stats.count))]
+        figures += [(kind, f"{amount:,}") for kind, amount in (("NaN", stats.nan), ("Inf", stats.inf)) if amount]
         lines += labelled(facts + figures if height > 8 else figures, canvas)
         rows = max(1, height - len(lines) - 1)
         return lines + histogram(stats, canvas.width, rows, canvas.palette, canvas.palette.primary, root=True)
+
+
+def _largest_children(node: Node, most: int, canvas: Canvas) -> list[Text]:
+    children = sorted(node.children, key=lambda child: -child.parameters)[: max(0, most)]
+    width = min(widest(child.label for child in children), canvas.width // 2)
+    return [
+        fit(literal(child.label), width)
+        + Text(f"  {count(child.parameters):>6}  ")
+        + bar(child.parameters / (node.parameters or 1), max(1, canvas.width - width - 10), canvas.palette.accent)
+        for child in children
+    ]
 
 
 def tensor_list(report: ModelReport, tensors: Sequence[Tensor], canvas: Canvas) -> TensorSheet:
@@ -53,6 +66,7 @@ class TensorTree(TensorSheet):
         self._root, self._unfolded = report.tree, unfolded
         width = widest(node.label + "  " * (depth + 1) for depth, node in _walk(report.tree, 0, None, most=64))
         super().__init__(report, canvas, list(_walk(self._root, 0, unfolded)), Field("Tensor", width, self._label))
+        self.first_cursor = next((index for index, (_, node) in enumerate(self.rows[:8]) if node.tensor), 0)
 
     def _label(self, line: Line) -> Text:
         depth, node = line
@@ -121,13 +135,13 @@ def _fields(report: ModelReport, canvas: Canvas) -> list[Field[Line]]:
         Field("Shape", shapes, shape, need=9),
         Field("Type", dtypes, lambda line: line[1].tensor.dtype if line[1].tensor else "", right=False, need=7),
         Field("Params", 6, lambda line: count(line[1].parameters), need=8),
-        Field("Size", 8, lambda line: size(line[1].size_bytes), need=1),
+        Field("Size", 8, lambda line: size(line[1].size_bytes)),
     ]
     if report.scanned:
         fields += [
             Field("Min", 8, scanned(lambda stats: number(stats.min)), need=3),
             Field("Max", 8, scanned(lambda stats: number(stats.max)), need=4),
-            Field("Mean", 8, scanned(lambda stats: number(stats.mean)), need=2),
+            Field("Mean", 8, scanned(lambda stats: number(stats.mean)), need=1),
             Field("Std", 8, scanned(lambda stats: number(stats.std)), need=6),
             Field("Zeros", 5, scanned(lambda stats: percent(stats.zeros / (stats.count or 1)))),
             Field("Values", 16 if canvas.clips else 22, scanned(spread), right=False, need=5),

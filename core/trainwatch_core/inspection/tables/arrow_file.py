@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from trainwatch_core.inspection.files import Deferred, stamp_of_content
+from trainwatch_core.inspection.tables.cells import validated
 from trainwatch_core.inspection.tables.table import (
     BATCH_ROWS,
     Column,
@@ -29,6 +30,7 @@ def read_arrow(path: Path, glance: bool) -> TableReport:
         check_width(path, len(schema))
         rows, nulls = 0, [0] * len(schema)
         for batch in stored:
+            batch.validate()
             rows += batch.num_rows
             nulls = [total + array.null_count for total, array in zip(nulls, batch.columns, strict=True)]
         columns = tuple(
@@ -38,9 +40,7 @@ def read_arrow(path: Path, glance: bool) -> TableReport:
     def batches(positions: Sequence[int]) -> Iterator[list[Any]]:
         with reading_table(path, "Arrow"), path.open("rb") as file:
             for batch in _open(file)[2]:
-                arrays = [batch.column(position) for position in positions]
-                for array in arrays:
-                    array.validate(full=True)  # computing on damaged offsets would crash the process
+                arrays = [validated(batch.column(position)) for position in positions]
                 for start in range(0, batch.num_rows, BATCH_ROWS):
                     yield [array.slice(start, BATCH_ROWS) for array in arrays]
 

@@ -10,6 +10,12 @@ _LONGEST_CELL = 200
 Row = tuple[str | None, ...]
 
 
+def validated(array: Any) -> Any:
+    """Computing on damaged offsets or text would crash the process; an odd date or decimal is no danger."""
+    array.validate(full=not pa.types.is_primitive(array.type) and not pa.types.is_decimal(array.type))
+    return array
+
+
 def plain(array: Any) -> Any:
     """The values themselves, without extension, dictionary or view encodings."""
     if isinstance(array, pa.ExtensionArray):

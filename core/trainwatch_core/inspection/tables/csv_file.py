@@ -42,6 +42,8 @@ def read_csv(path: Path, glance: bool) -> TableReport:
             arrays.append(series.to_arrow())
             columns.append(Column(len(columns), name, dtype_name(arrays[-1].type), series.null_count()))
             problems += [Problem("warning", "mixed_types", name, doubt)] if doubt else []
+    if _ends_with_totals(cells):
+        problems.append(Problem("warning", "total_row", path.name, "ends with a row of totals, which counts as data"))
     return TableReport(
         path=path,
         format="TSV" if dialect.delimiter == "\t" else "CSV",
@@ -93,6 +95,11 @@ def _cells(
         message = f"has {plural(len(short), 'row')} with too few fields, filled with nulls; first on line {short[0]}"
         problems.append(Problem("warning", "short_rows", path.name, message))
     return pl.concat(frames, rechunk=True)
+
+
+def _ends_with_totals(cells: pl.DataFrame) -> bool:
+    labels = cells.to_series(0).str.contains(r"(?i)^\s*(grand )?(totals?|sum):?\s*$")
+    return labels.sum() == 1 and labels[-1]
 
 
 def _facts(dialect: Dialect) -> tuple[tuple[str, str], ...]:

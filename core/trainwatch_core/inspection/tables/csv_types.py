@@ -6,12 +6,15 @@ from trainwatch_core.delimited import Dialect
 
 _NULLS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", r"\N"]
 _NULLS_AMONG_NUMBERS = ["none", "na", "nil", "-", "--", "–", "—", ".", "?"]  # in a text column these are words
+_NULLS_AMONG_NUMBERS += ["#div/0!", "#value!", "#ref!", "#num!"]
 _GROUPING = r"['’ \u00a0\u202f]"
-_TIME_FORMATS = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M")
+_DATE_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%b %d, %Y")
+_CLOCK_FORMATS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M")
+_BEGINS_WITH_A_DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|(\d\d?[/.]\d\d?[/.]|\d\d? \w{3} |\w{3} \d\d?, )\d{4})"
 
 
 def typed(raw: pl.Series, dialect: Dialect) -> tuple[pl.Series, str | None]:
-    """The column in its narrowest type, and a doubt if it stays text though most of it is numbers."""
+    """The column in its narrowest type, and the reason if it stays text though it looks like numbers or dates."""
     cells = raw.str.strip_chars()
     cells = cells.set(cells.is_in(_NULLS), None)
     if cells.null_count() == len(cells):
@@ -23,8 +26,10 @@ def typed(raw: pl.Series, dialect: Dialect) -> tuple[pl.Series, str | None]:
     lowered = cells.str.to_lowercase()
     if lowered.drop_nulls().is_in(["true", "false"]).all():
         return lowered == "true", None
-    if (times := _as_times(cells)) is not None:
-        return times, None
+    if readings := _as_times(cells):
+        if all(reading.equals(readings[0]) for reading in readings):
+            return readings[0], None
+        return cells, f"is read as text, because dates like {cells.drop_nulls()[0]} may be day-first or month-first"
     if cells.str.contains(r"^0\d+$").any():  # postcodes and identifiers
         return cells, None
     spelled = _in_plain_notation(lowered.set(lowered.is_in(_NULLS_AMONG_NUMBERS), None), dialect.decimal_comma)
@@ -50,11 +55,15 @@ def _in_plain_notation(cells: pl.Series, decimal_comma: bool) -> pl.Series:
     return cells.str.replace(",", ".", literal=True) if decimal_comma else cells
 
 
-def _as_times(cells: pl.Series) -> pl.Series | None:
-    """ISO 8601 only: 01/02/2024 is two different days, so it stays text."""
-    if not cells.str.contains(r"^\d{4}-\d\d-\d\d").all():
-        return None
-    spaced = cells.str.replace("T", " ", literal=True)
-    readings = [spaced.str.to_date("%Y-%m-%d", strict=False)]
-    readings += [spaced.str.to_datetime(layout, strict=False) for layout in _TIME_FORMATS]
-    return next((times for times in readings if times.null_count() == cells.null_count()), None)
+def _as_times(cells: pl.Series) -> list[pl.Series]:
+    """Each way in which the whole column reads as dates or times."""
+    if not cells.str.contains(_BEGINS_WITH_A_DATE).all():
+        return []
+    spaced = cells.str.replace(r"(\d)T", "$1 ")
+
+    def parsed(values: pl.Series, date: str, clock: str) -> pl.Series:
+        return values.str.strptime(pl.Datetime if clock else pl.Date, date + clock, strict=False)
+
+    first = spaced.drop_nulls().head(1)
+    layouts = [(d, c) for d in _DATE_FORMATS for c in ("", *_CLOCK_FORMATS) if parsed(first, d, c).count()]
+    return [times for layout in layouts if (times := parsed(spaced, *layout)).count() == cells.count()]

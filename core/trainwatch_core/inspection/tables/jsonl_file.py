@@ -24,6 +24,8 @@ _NONFINITE = {"nan", "inf", "-inf", "infinity", "-infinity"}
 
 def read_jsonl(path: Path, glance: bool) -> TableReport:
     text, size_bytes = read_text(path, glance)
+    if re.match(r"\s*\[\s*\{", text):
+        raise FileError(path, "is one JSON array, but JSONL has one object a line")
     skipped: list[tuple[int, str]] = []
     records = _records(text, skipped)
     pieces: dict[str, dict[int, Any]] = {}  # key -> batch -> its values

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trainwatch_core.inspection.files import stamp_of_content
+from trainwatch_core.inspection.tables.cells import validated
+from trainwatch_core.inspection.tables.parquet_chunks import Leaf, read_leaves
 from trainwatch_core.inspection.tables.table import (
     BATCH_ROWS,
     Column,
@@ -24,13 +26,13 @@ def read_parquet(path: Path, glance: bool) -> TableReport:
     stamp = stamp_of_content(path)
     with reading_table(path, "Parquet"), path.open("rb") as file:
         parquet = pq.ParquetFile(file)
-        footer, schema = parquet.metadata, parquet.schema_arrow
+        footer, schema, writer = parquet.metadata, parquet.schema_arrow, parquet.metadata.created_by
         check_width(path, len(schema))
         groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
         leaves = _leaves_by_column(schema)
+        stored = read_leaves(path)
         columns = tuple(
-            _column(position, field, [group.column(leaf) for group in groups for leaf in leaves[position]])
-            for position, field in enumerate(schema)
+            _column(index, field, [stored[leaf] for leaf in leaves[index]]) for index, field in enumerate(schema)
         )
     rows = sum(group.num_rows for group in groups)  # the footer's own total is sometimes a wrong zero
     row_bytes = max(sum(group.total_byte_size for group in groups) // max(rows, 1), 8 * footer.num_columns, 1)
@@ -44,10 +46,10 @@ def read_parquet(path: Path, glance: bool) -> TableReport:
             for group in range(len(groups)):
                 for batch in reader.iter_batches(batch_rows, [group], wanted, use_threads=False):
                     arrays = dict(zip(ordered, batch.columns, strict=True))
-                    yield [arrays[position] for position in positions]
+                    yield [validated(arrays[position]) for position in positions]
 
     codecs = sorted({column.storage["compression"] for column in columns} - {""})
-    facts = {"Row groups": f"{len(groups):,}", "Compression": ", ".join(codecs), "Written by": footer.created_by}
+    facts = {"Row groups": f"{len(groups):,}", "Compression": ", ".join(codecs), "Written by": writer}
     return TableReport(
         path=path,
         format="Parquet",
@@ -75,14 +77,10 @@ def _leaf_count(arrow_type: Any) -> int:
     return sum(_leaf_count(stored.field(index).type) for index in range(stored.num_fields)) or 1
 
 
-def _column(position: int, field: Any, chunks: list[Any]) -> Column:
-    nulls = None
-    if not pa.types.is_nested(getattr(field.type, "storage_type", field.type)):  # a leaf counts nulls at every depth
-        statistics = [chunk.statistics for chunk in chunks]
-        if all(known is not None and known.has_null_count for known in statistics):
-            nulls = sum(known.null_count for known in statistics)
+def _column(position: int, field: Any, leaves: list[Leaf]) -> Column:
+    is_nested = pa.types.is_nested(getattr(field.type, "storage_type", field.type))  # its leaves count inner nulls too
     storage = {
-        "compression": "/".join(sorted({chunk.compression.lower() for chunk in chunks})),
-        "size_bytes": sum(chunk.total_compressed_size for chunk in chunks),
+        "compression": "/".join(sorted({codec for leaf in leaves for codec in leaf.codecs})),
+        "size_bytes": sum(leaf.size_bytes for leaf in leaves),
     }
-    return Column(position, field.name, dtype_name(field.type), nulls, storage)
+    return Column(position, field.name, dtype_name(field.type), None if is_nested else leaves[0].nulls, storage)
