@@ -62,6 +62,7 @@ _GRADIENT_WORDS = frozenset({"grad", "grads", "gradient", "gradients", "gnorm", 
 _ADVERSARIAL_WORDS = frozenset({"gen", "generator", "disc", "discriminator", "critic", "actor", "policy", "d"})
 _REWARD_WORDS = frozenset({"reward", "rewards", "rew", "return", "returns"})
 _PREFERENCE_WORDS = frozenset({"chosen", "rejected", "margins", "accuracies"})  # DPO's loss is an ordinary one
+_BOOKKEEPING_WORDS = frozenset({"eta", "percentage", "runtime", "elapsed", "time", "consumed", "flos", "batches"})
 
 _remembered = lru_cache(maxsize=1 << 16)
 
@@ -109,6 +110,10 @@ def is_gradient_norm(name: str) -> bool:
         return False
     named = bool(parts & {"gnorm", "gradnorm"}) or (bool(parts & _GRADIENT_WORDS) and bool(parts & {"norm", "norms"}))
     return named or parts - _FILLER_WORDS == {"norm"}
+
+
+def is_bookkeeping(name: str) -> bool:
+    return plain(name) in EPOCH_KEYS or not _BOOKKEEPING_WORDS.isdisjoint(words(name))
 
 
 def _is_learning_rate(name: str) -> bool:

@@ -1,6 +1,10 @@
 """The dark and the light theme. Widgets take every colour from here, through theme variables."""
 
-from textual.theme import Theme
+from dataclasses import replace
+
+from textual.theme import BUILTIN_THEMES, Theme
+
+_BASIC_VARIABLES = {"frame": "ansi_bright_black", "quiet": "ansi_default"}
 
 DARK = Theme(
     name="trainwatch-dark",
@@ -32,3 +36,20 @@ LIGHT = Theme(
     panel="#e6eaf1",
     variables={"frame": "#98a2b5", "quiet": "#5d687c", "footer-key-foreground": "#005fd7"},
 )
+
+# By whether the theme is dark. The first two are the loss and the validation loss; overlaid runs take them in turn.
+CURVES = {
+    True: ("#5fafff", "#d787ff", "#5fd7d7", "#ffaf5f", "#87d75f", "#ff87af", "#d7d787", "#8787ff"),
+    False: ("#005fd7", "#af00af", "#00818f", "#c75f00", "#3a8700", "#d7005f", "#7a7000", "#5f3fd7"),
+}
+
+
+def for_terminal(colour_system: str | None, no_colour: bool) -> tuple[Theme, Theme]:
+    """The dark and the light theme. With 16 colours or none, both are the terminal's own palette."""
+    if colour_system not in ("standard", "windows") and not no_colour:
+        return DARK, LIGHT
+    dark, light = (
+        replace(theme, name=f"trainwatch-{theme.name}", variables=theme.variables | _BASIC_VARIABLES)
+        for theme in (BUILTIN_THEMES["ansi-dark"], BUILTIN_THEMES["ansi-light"])
+    )
+    return dark, light

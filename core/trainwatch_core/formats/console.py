@@ -107,7 +107,7 @@ class Console(LineFormat):
             return False
         stamp = _STAMP.search(line) if ":" in line else None
         layout, texts = read_line(_STAMP.sub("|", line) if stamp else line)
-        if not layout.reports and (layout.metrics or layout.epoch is None):
+        if not layout.reports and not layout.heads_epoch:
             return False
         numbers = [float(text.replace(",", "")) for text in texts]
         if not layout.reports:

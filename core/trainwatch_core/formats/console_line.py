@@ -41,6 +41,7 @@ class Layout:
     epochs: int | None = None
     batch: int | None = None  # an unnamed counter, `[40/1251]`; its total is the next number
     evaluation: bool = False
+    heads_epoch: bool = False  # `Epoch 3/50`, on a line of its own
     reports: bool = False  # whether such a line is a row of the log, and not prose or configuration
 
 
@@ -107,6 +108,7 @@ def _judge(layout: Layout, texts: tuple[str, ...]) -> None:
     first_name = next(iter(layout.metrics), "")
     heading = names.words(" ".join([*texts[:first], texts[first].rpartition(first_name or " ")[0]]))
     layout.evaluation = not names.VALIDATION_WORDS.isdisjoint(heading) and "train" not in heading
+    layout.heads_epoch = layout.epoch is not None and not layout.metrics and not names.words(texts[-1])
     losses = [name for name in layout.metrics if names.is_loss(name)]
     if _SUMMARY_WORDS.intersection((*heading, *names.words(first_name))):
         layout.reports = False

@@ -60,6 +60,7 @@ class SeriesView:
     low: float
     high: float
     nonfinite: int
+    lowest_at: int = 0  # the index of the minimum
 
     def __len__(self) -> int:
         return len(self.values)
@@ -142,11 +143,13 @@ class Series:
         if len(before) < len(self):
             added = self.values.items[len(before) :]
             finite = added[np.isfinite(added)]
-            low, high = before.low, before.high
+            low, high, lowest_at = before.low, before.high, before.lowest_at
             if len(finite):
+                if not finite.min() >= low:
+                    lowest_at = len(before) + int(np.argmax(added == finite.min()))
                 low, high = float(np.fmin(low, finite.min())), float(np.fmax(high, finite.max()))
             nonfinite = before.nonfinite + len(added) - len(finite)
-            self._view = SeriesView(self.keys.items, self.values.items, self._summarise(), low, high, nonfinite)
+            self._view = SeriesView(self.keys.items, self.values.items, self._summarise(), low, high, nonfinite, lowest_at)
         return self._view
 
     def _summarise(self) -> tuple[Buckets, ...]:

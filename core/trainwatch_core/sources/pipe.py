@@ -26,6 +26,10 @@ class Pipe(BufferedSource):
             self._keep(self._lines.add(data))
         return data
 
+    def has_closed(self) -> bool:
+        self.peek(len(self._buffer) + READ_BYTES)
+        return self.ended
+
     def pass_through(self, output: BinaryIO) -> None:
         """Copy the rest to `output`. Closing the pipe instead would kill the trainer with SIGPIPE."""
         data = bytes(self._buffer)

@@ -127,8 +127,8 @@ class Detector(ABC):
     def revise(self, **changes: object) -> None:
         self.alerts[-1] = replace(self.alerts[-1], **changes)  # type: ignore[arg-type]
 
-    def rose_at(self, sample: int, line: float) -> int:
+    def rose_at(self, sample: int, line: float, earliest: int) -> int:
         """Where the climb that reached `sample` began: the start of the stretch that is mostly above `line`."""
-        first = max(0, sample - 4096)
+        first = max(earliest, sample - 4096)
         backwards = np.where(self.trace.values[first : sample + 1] > line, 1, -1)[::-1]
         return sample - int(np.argmax(np.cumsum(backwards)))

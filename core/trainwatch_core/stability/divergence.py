@@ -104,7 +104,7 @@ class Divergence(_Lasting):
         origin = np.array([ceiling.origin(block)])
         best, start = float(loss.slow[origin[0]]), float(loss.starting_level(origin)[0])
         rise = float(ceiling.lowest.items[block]) - best
-        onset = self.rose_at(sample, best + rise / 2)
+        onset = self.rose_at(sample, best + rise / 2, int(sample_of(origin)[0]) - 2)
         if self.trace.values[sample] < start and self.evidence.follows_lr_restart(self.key(onset), self.key(sample)):
             self._for_values.forget_before(block)
             self._for_level.forget_before(block)
@@ -134,7 +134,7 @@ class AdversarialDivergence(_Lasting):
 
     def confirm(self, sample: int) -> Alert | None:
         line = float(self._lines(np.array([sample]))[0])
-        onset, fall = self.rose_at(sample, line / 2), ""
+        onset, fall = self.rose_at(sample, line / 2, sample // 2), ""
         if self.evidence.roles.reward:
             before = self.evidence.reward.before(self.key(onset), 64)
             since = self.evidence.reward.before(self.key(sample), min(sample - onset, 64))

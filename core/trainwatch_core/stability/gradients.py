@@ -54,7 +54,7 @@ class ExplodingGradients(Detector):
             usual, now = float(self._earlier(block)[0]), float(norms.level[block[0]])
             if not self._loss_change(sample // 2, sample) > 0 or self.trace.values[sample] < now / 2:
                 return None
-        onset = self.rose_at(sample, usual * min(2, (now / usual) ** 0.5))
+        onset = self.rose_at(sample, usual * min(2, (now / usual) ** 0.5), sample // 2)
         if self.evidence.follows_lr_restart(self.key(onset), self.key(sample)):
             return None
         self._calm_below = usual * self.thresholds.gradient_growth / 3

@@ -132,7 +132,7 @@ class Overfitting(Detector):
         if len(recent) <= at_turn:
             return None
         then, now = float(np.median(recent[max(0, at_turn - width) : at_turn])), float(np.median(recent[-width:]))
-        if not now < then - 0.05 * abs(then):
+        if now == 0 or not now < then - 0.05 * abs(then):
             return None
         self._calm_below = (best + float(self._lines(np.array([sample]))[0])) / 2
         words = (

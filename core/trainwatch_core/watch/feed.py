@@ -15,6 +15,8 @@ from trainwatch_core.runs.run import Run
 from trainwatch_core.sources.base import Source
 from trainwatch_core.watch.watched_run import WatchedRun
 
+_FULL_PIPE_BYTES = 1 << 14  # with this much at once, a writer may soon be waiting for us
+
 
 @dataclass
 class _Input:
@@ -22,6 +24,7 @@ class _Input:
     lanes: Lanes
     caught_up: bool = False  # whether its history has been read, so that what comes now is new
     busy: bool = True
+    last_size: int = 0
     failure: str | None = None
     skipped_before_rewind: int | None = None
 
@@ -61,6 +64,10 @@ class Feed:
         return all(entry.failure or (entry.reader.source.ended and not entry.busy) for entry in self._inputs)
 
     @property
+    def is_behind(self) -> bool:
+        return any(entry.reader.source.backlog or entry.last_size > _FULL_PIPE_BYTES for entry in self._inputs)
+
+    @property
     def failure(self) -> str | None:
         return next((entry.failure for entry in self._inputs if entry.failure), None)
 
@@ -98,7 +105,7 @@ class Feed:
                 watched.liveness.saw_history(source.modified)
             elif label in grown or (reading.size and len(self.runs) == 1):  # a progress bar is a sign of life too
                 watched.liveness.saw_growth(now, watched.run.lead.last_key)
-        entry.busy = bool(reading.size) or reader.starved
+        entry.busy, entry.last_size = bool(reading.size) or reader.starved, reading.size
         entry.caught_up |= not (source.backlog and entry.busy) and (self._following or not entry.busy)
 
     def notices(self) -> list[str]:

@@ -168,6 +168,11 @@ class Session:
         return busy
 
     @property
+    def is_behind(self) -> bool:
+        """Whether the last read left more waiting, so that the next should not wait its turn."""
+        return any(feed.is_behind for feed in self._feeds.values())
+
+    @property
     def has_ended(self) -> bool:
         """Whether nothing more can ever arrive."""
         return not self._paths and all(feed.has_ended for feed in self._feeds.values())

@@ -8,7 +8,7 @@ from typing import Literal
 
 from trainwatch_core.formats.transcript import Transcript
 from trainwatch_core.inspection.checkpoints import Checkpoint
-from trainwatch_core.names import Roles
+from trainwatch_core.names import Roles, is_bookkeeping
 from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.stability.alerts import RANK_OF, Alert, Health, Stability, worst
 from trainwatch_core.stability.incidents import Incident, headline, incidents_of
@@ -69,6 +69,13 @@ class RunView:
     @cached_property
     def incidents(self) -> list[Incident]:
         return incidents_of(self.alerts)
+
+    @cached_property
+    def metric_names(self) -> list[str]:
+        """Those with a role first, and bookkeeping last."""
+        roles = self.roles
+        leading = [name for name in (roles.loss, roles.val_loss, roles.grad_norm, roles.reward, roles.lr) if name in self.metrics]
+        return [*dict.fromkeys([*leading, *sorted(self.metrics, key=is_bookkeeping)])]
 
     @property
     def loss(self) -> SeriesView | None:

@@ -1,0 +1,1 @@
+"""Series become grids of characters. Nothing here knows about colours or widgets."""

@@ -1,0 +1,259 @@
+"""The dashboard application. It only wires the tabs to the snapshots."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from textual import on
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding
+from textual.screen import Screen
+from textual.widgets import Footer, TabbedContent, TabPane
+
+from trainwatch_core.gpus import GpuReading
+from trainwatch_core.stability.alerts import Alert
+from trainwatch_core.text import printable
+from trainwatch_core.watch.views import Snapshot
+from trainwatch_tui import themes, wording
+from trainwatch_tui.board import Board
+from trainwatch_tui.follower import AlarmRaised, Follower, GpusRead, SnapshotTaken, SomethingFailed
+from trainwatch_tui.help import HelpScreen, described
+from trainwatch_tui.tabs.alerts import AlertList, Alerts, JumpRequested
+from trainwatch_tui.tabs.console import ConsoleLines
+from trainwatch_tui.tabs.dashboard import Dashboard
+from trainwatch_tui.tabs.layers import Layers
+from trainwatch_tui.tabs.runs import RunChosen, Runs, RunTable
+from trainwatch_tui.widgets.canvas import BoardChanged, Canvas
+from trainwatch_tui.widgets.chart import ChartPane
+from trainwatch_tui.widgets.status import Banner, StatusBar
+
+if TYPE_CHECKING:
+    from trainwatch_tui.files.pane import FilesPane
+
+TABS = ("dashboard", "alerts", "layers", "runs", "files", "console")
+
+
+class TrainwatchApp(App[None]):
+    TITLE = "trainwatch-tui"
+    CSS_PATH = "app.tcss"
+    AUTO_FOCUS = None
+    BINDINGS = [
+        *(Binding(str(key), f"show('{tab}')", f"{tab.title()} tab", show=False) for key, tab in enumerate(TABS, 1)),
+        Binding("o", "open_checkpoint", "Open the last clean checkpoint in Files", show=False),
+        Binding("d", "diff_checkpoint", "Diff that checkpoint against the next", show=False),
+        Binding("t", "switch_theme", "Light or dark theme", show=False),
+        Binding("ctrl+p", "command_palette", "Command palette", show=False),
+        Binding("question_mark", "help", "Help"),
+        Binding("q", "quit", "Quit"),
+        Binding("ctrl+c", "quit", show=False, priority=True),
+    ]
+
+    def __init__(
+        self,
+        source: Follower | Snapshot,
+        *,
+        label: str = "trainwatch-tui",
+        root: Path = Path(),
+        tab: str = "dashboard",
+        colour_system: str | None = "truecolor",
+        gpus: tuple[GpuReading, ...] = (),
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        super().__init__()
+        self.board = Board()
+        self._follower = source if isinstance(source, Follower) else None
+        if isinstance(source, Snapshot):
+            self.board.take(source)
+        self._root, self._first_tab = root, tab
+        self._status, self._banner = StatusBar(self.board, label, clock), Banner(self.board)
+        self.dashboard, self.alerts = Dashboard(self.board), Alerts(self.board)
+        self.dashboard.gpus.history.extend([gpus] if gpus else [])
+        self.console_lines = ConsoleLines(self.board, classes="framed")
+        self._panes: dict[str, Dashboard | Alerts | Layers | Runs | ConsoleLines] = {
+            "dashboard": self.dashboard,
+            "alerts": self.alerts,
+            "layers": Layers(self.board),
+            "runs": Runs(self.board),
+            "console": self.console_lines,
+        }
+        self._files: FilesPane | None = None
+        self._labels: dict[str, str] = {}
+        self._themes = themes.for_terminal(colour_system, self.no_color)
+        for theme in self._themes:
+            self.register_theme(theme)
+        self.theme = self._themes[os.environ.get("COLORFGBG", "").endswith((";15", ";7"))].name
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return themes.DARK.variables
+
+    def compose(self) -> ComposeResult:
+        yield from (self._status, self._banner)
+        self.tabs = TabbedContent(initial=self._first_tab)
+        with self.tabs:
+            for tab in TABS:
+                yield TabPane(tab.title(), *([self._panes[tab]] if tab in self._panes else []), id=tab)
+        yield Footer(compact=self.size.width < 100, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self.tabs.query_one("ContentTabs").can_focus = False
+        self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self.redraw, restyled=True))
+        self.set_interval(1, self._tick)
+        self.redraw()
+        if self._follower:  # after the first frame, which must not wait for a large log
+            self.call_after_refresh(self._follower.start, self.post_message)
+
+    def on_resize(self) -> None:
+        for footer in self.screen_stack[0].query(Footer) if self.screen_stack else ():
+            footer.compact = self.size.width < 100
+
+    def on_unmount(self) -> None:
+        if self._follower:
+            self._follower.stop()
+
+    def leave(self, status: int) -> None:
+        """Safe to call from a signal handler."""
+        if self._loop:
+            self._loop.call_soon_threadsafe(partial(self.exit, return_code=status))
+
+    def _tick(self) -> None:
+        self._status.redraw()
+        if not self.is_headless and not os.isatty(0):  # the connection has dropped, and no signal said so
+            signal.raise_signal(signal.SIGHUP)
+
+    @on(BoardChanged)
+    def _board_changed(self) -> None:
+        self.redraw()
+
+    def redraw(self, restyled: bool = False) -> None:
+        """Only the tab in front is drawn."""
+        with self.batch_update():
+            self._label_tabs()
+            shown: list[Canvas] = [self._status, self._banner]
+            if pane := self._panes.get(self.tabs.active):
+                pane.update()
+                shown += [widget for widget in pane.walk_children(Canvas, with_self=True) if widget.display]
+            for widget in shown:
+                widget.redraw(restyled)
+
+    def _label_tabs(self) -> None:
+        run, runs = self.board.live_run, self.board.latest.runs
+        counts = {"alerts": sum(incident.severity != "info" for incident in run.incidents) if run else 0}
+        counts["runs"] = len(runs) if len(runs) > 1 else 0
+        for key, tab in enumerate(TABS, 1):
+            label = f"[dim]{key}[/] {tab.title()}" + f" ({counts.get(tab)})" * bool(counts.get(tab))
+            label = "" if tab == "console" and not (run and run.transcript) else label
+            if self._labels.get(tab) != label:
+                self._labels[tab] = self.tabs.get_tab(tab).label = label
+                (self.tabs.show_tab if label else self.tabs.hide_tab)(tab)
+
+    @on(SnapshotTaken)
+    def _take(self, message: SnapshotTaken) -> None:
+        self.board.take(message.snapshot)
+        self.redraw()
+
+    @on(GpusRead)
+    def _take_gpus(self, message: GpusRead) -> None:
+        self.dashboard.gpus.history.append(message.readings)
+        if self.dashboard.gpus.display:
+            self.dashboard.gpus.redraw()
+        elif len(self.dashboard.gpus.history) == 1:
+            self.redraw()
+
+    @on(AlarmRaised)
+    def _ring(self, message: AlarmRaised) -> None:
+        self.bell()
+        alarm, front = message.alarm, self.board.live_run
+        if front and front.name != alarm.run:  # the banner speaks for the front run
+            title = f"{wording.verdict(alarm.alert.severity)} {printable(alarm.run)}"
+            self.notify(f"{title}\n{printable(alarm.alert.message)}", severity="error", timeout=15, markup=False)
+
+    @on(SomethingFailed)
+    def _report_failure(self, message: SomethingFailed) -> None:
+        self.notify(printable(message.cause), severity="error", timeout=30, markup=False)
+
+    @on(TabbedContent.TabActivated)
+    async def _tab_activated(self) -> None:
+        self.redraw()
+        if self.tabs.active == "files":
+            (await self.files()).focus_tree()
+        else:
+            self._panes[self.tabs.active].take_focus()
+
+    async def files(self) -> "FilesPane":
+        """Built on first use, which keeps it off the path to the first frame."""
+        if self._files is None:
+            from trainwatch_tui.files.pane import FilesPane
+
+            self._files = FilesPane(self._root)
+            await self.tabs.get_pane("files").mount(self._files)
+        return self._files
+
+    def on_files_pane_follow_requested(self, message: "FilesPane.FollowRequested") -> None:
+        if self._follower:
+            self.board.wanted_path = message.path
+            self.board.take(self.board.latest)
+            self._follower.follow(message.path)
+            self.action_show("dashboard")
+
+    @on(RunChosen)
+    def _show_run(self) -> None:
+        self.action_show("dashboard")
+
+    @on(JumpRequested)
+    def _jump(self, message: JumpRequested) -> None:
+        self.board.frozen = None
+        self.board.jump_to(message.alert)
+        if message.alert.line is not None:
+            self.console_lines.show_line(message.alert.line)
+        is_printed = message.to_console or (message.alert.kind == "crash" and message.alert.line is not None)
+        self.action_show("console" if is_printed else "dashboard")
+
+    def action_show(self, tab: str) -> None:
+        if self._labels[tab] and tab != self.tabs.active:
+            self.screen.set_focus(None)  # a widget that kept the focus would pull its own tab back
+            self.tabs.active = tab
+
+    def _rescued_alert(self) -> Alert | None:
+        run = self.board.live_run
+        candidates = [self.alerts.list.alert] if self.tabs.active == "alerts" else reversed(run.alerts if run else ())
+        alert = next((alert for alert in candidates if alert and alert.checkpoint), None)
+        if alert is None:
+            self.notify("No incident here has a clean checkpoint from before it.")
+        return alert
+
+    async def action_open_checkpoint(self) -> None:
+        if (alert := self._rescued_alert()) and alert.checkpoint:
+            self.action_show("files")
+            (await self.files()).reveal(Path(alert.checkpoint))
+
+    async def action_diff_checkpoint(self) -> None:
+        if (alert := self._rescued_alert()) and alert.checkpoint and (run := self.board.live_run):
+            paths = [checkpoint.path for checkpoint in run.checkpoints]
+            clean = Path(alert.checkpoint)
+            if clean not in paths[:-1]:
+                self.notify(f"No checkpoint was saved after {printable(clean.name)}.", markup=False)
+                return
+            self.action_show("files")
+            (await self.files()).show_diff(clean, paths[paths.index(clean) + 1])
+
+    def action_switch_theme(self) -> None:
+        self.theme = self._themes[self.current_theme.dark].name
+
+    def action_help(self) -> None:
+        from trainwatch_tui.files.pane import FilesPane
+
+        charts = [*ChartPane.BINDINGS, *Dashboard.BINDINGS]
+        sections = {"Charts": charts, "Anywhere": self.BINDINGS, "Alerts": AlertList.BINDINGS}
+        sections |= {"Runs": [*RunTable.BINDINGS, *Runs.BINDINGS], "Files": FilesPane.BINDINGS}
+        self.push_screen(HelpScreen({title: list(bindings) for title, bindings in sections.items()}))
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        """Whatever the keys can do here, each with its key."""
+        for node in (screen.focused or screen).ancestors_with_self:
+            kinds = [kind for kind in type(node).__mro__ if kind.__module__.startswith("trainwatch_tui")]
+            for keys, words, binding in described(binding for kind in kinds for binding in vars(kind).get("BINDINGS", ())):
+                yield SystemCommand(words, keys, partial(self.run_action, binding.action, node))

@@ -1,0 +1,146 @@
+"""`trainwatch-tui` without a command: the dashboard and the file browser."""
+
+import argparse
+import os
+import re
+import signal
+import sys
+import threading
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trainwatch_core.errors import TrainwatchError, cause_of
+from trainwatch_core.text import printable
+from trainwatch_tui import terminal
+from trainwatch_tui.commands.options import SOURCE_HELP, add_alert_options, add_reading_options, config_from
+
+if TYPE_CHECKING:
+    from trainwatch_core.watch.hooks import Hooks
+    from trainwatch_core.watch.session import Session
+    from trainwatch_tui.app import TrainwatchApp
+
+_DEMO_HEAD_START = 280
+_DEMO_LINES_A_SECOND = 12
+_SHUTDOWN_SECONDS = 3
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("trainwatch-tui"))
+        parser.exit()
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a file or folder to browse; a log is followed")
+    parser.add_argument("--follow", nargs="+", action="extend", default=[], metavar="SOURCE", help=SOURCE_HELP)
+    parser.add_argument("--listen", action="append", default=[], metavar="ADDRESS", help="tcp://HOST:PORT or unix:PATH")
+    parser.add_argument("--record", type=Path, metavar="FILE", help="append the lines that a socket or pipe brings")
+    parser.add_argument("--demo", action="store_true", help="replay a recorded run that goes wrong")
+    parser.add_argument("--snapshot", type=Path, metavar="FILE.svg", help="load, draw once into this file, and exit")
+    parser.add_argument("--size", type=_size, default=(120, 40), metavar="120x40", help="of the snapshot")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    add_alert_options(parser)
+    add_reading_options(parser)
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([1-9]\d{0,2})[xX×]([1-9]\d{0,2})", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected columns x rows, such as 120x40, not {text}")
+    return int(match[1]), int(match[2])
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from trainwatch_core.formats import is_metrics_log
+    from trainwatch_core.watch.hooks import Hooks
+    from trainwatch_core.watch.session import Session
+
+    path: Path | None = arguments.path
+    sources: list[str] = arguments.follow
+    if path and not os.path.exists(path):  # noqa: PTH110 - this one never raises
+        raise TrainwatchError(f"{path}: no such file or folder (--follow waits for a log to appear)")
+    if path and is_metrics_log(path):
+        sources, path = [str(path), *sources], None
+    if arguments.snapshot and arguments.snapshot.suffix.lower() != ".svg":
+        raise TrainwatchError(f"{arguments.snapshot}: a snapshot is an SVG picture, so its name must end in .svg")
+    if arguments.demo and (arguments.on_alert or arguments.webhook):
+        raise TrainwatchError("the demo is a replay, and fires no hooks")
+    hooks = Hooks(arguments.on_alert, arguments.webhook)
+    session = Session(config_from(arguments), following=not arguments.snapshot)
+    stdin = 0 if arguments.snapshot else terminal.claim_keyboard("-" in sources)
+    terminal.exit_on_signals(signal.SIGTERM, signal.SIGHUP)
+    session.open(sources, arguments.listen, arguments.record, stdin)
+    try:
+        if arguments.demo:
+            _add_demo(session, whole=bool(arguments.snapshot))
+        app = _build_app(session, hooks, arguments, sources, path)
+        status = _save_snapshot(app, arguments) if arguments.snapshot else _show(app, session)
+        session.close()
+        if status == 0:
+            terminal.pass_pipes_through(session.pipes, sys.stdout)
+            hooks.wait()
+    finally:
+        session.close()
+        if failure := session.close_record():
+            print(f"trainwatch-tui: {printable(failure)}", file=sys.stderr)
+    return status
+
+
+def _add_demo(session: "Session", whole: bool) -> None:
+    from trainwatch_core.sources.replay import Replay
+
+    recording = (resources.files("trainwatch_tui") / "demo.jsonl").read_bytes()
+    head_start = len(recording) if whole else _DEMO_HEAD_START
+    session.add(Replay("the demo", recording, head_start, _DEMO_LINES_A_SECOND), "demo (replay)")
+
+
+def _build_app(session: "Session", hooks: "Hooks", arguments: argparse.Namespace, sources: list[str], path: Path | None) -> "TrainwatchApp":
+    from rich.console import Console
+
+    from trainwatch_core.gpus import GpuReader
+    from trainwatch_tui.app import TrainwatchApp
+    from trainwatch_tui.follower import Follower
+
+    watched = [*sources, *arguments.listen]
+    local = next((Path(source) for source in sources if source != "-" and Path(source).parent.is_dir()), Path())
+    root = path or (local if local.is_dir() else local.parent)
+    tab = "dashboard" if watched or arguments.demo else "files"
+    gpus = None if arguments.demo else GpuReader()  # this machine's GPUs have nothing to do with a replay
+    label = " ".join(watched) or "trainwatch-tui"
+    if not arguments.snapshot:
+        follower, colours = Follower(session, hooks, arguments.fail_on, gpus), Console(force_terminal=True).color_system
+        return TrainwatchApp(follower, label=label, root=root, tab=tab, colour_system=colours)
+    return TrainwatchApp(session.read_to_end(), label=label, root=root, tab=tab, gpus=gpus.read() if gpus else ())
+
+
+def _save_snapshot(app: "TrainwatchApp", arguments: argparse.Namespace) -> int:
+    from trainwatch_tui.picture import take_picture
+
+    picture = take_picture(app, arguments.size)
+    try:
+        arguments.snapshot.write_text(picture, "utf-8")
+    except OSError as error:
+        raise TrainwatchError(f"{arguments.snapshot}: cannot write: {cause_of(error)}") from error
+    return 0
+
+
+def _show(app: "TrainwatchApp", session: "Session") -> int:
+    def give_up(status: int) -> None:
+        session.close()
+        os._exit(status)
+
+    def leave(number: int, _frame: object) -> None:
+        # Restoring a terminal that has gone away can wait for ever.
+        watchdog = threading.Timer(_SHUTDOWN_SECONDS, give_up, [128 + number])
+        watchdog.daemon = True
+        watchdog.start()
+        app.leave(128 + number)
+
+    before = {number: signal.signal(number, leave) for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)}
+    app.run()
+    for number, handler in before.items():
+        signal.signal(number, handler)
+    return app.return_code or 0

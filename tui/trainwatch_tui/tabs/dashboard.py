@@ -1,0 +1,150 @@
+"""The first tab: loss and gradient norm, beside every other metric."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+
+from trainwatch_core import names
+from trainwatch_core.charts.plot import Cells
+from trainwatch_core.watch.views import RunView
+from trainwatch_tui.board import Board
+from trainwatch_tui.tabs.alerts import RecentAlerts
+from trainwatch_tui.widgets.canvas import BoardChanged, Canvas, wrapped
+from trainwatch_tui.widgets.chart import Chart, ChartPane
+from trainwatch_tui.widgets.filter_box import FilterBox
+from trainwatch_tui.widgets.side_panels import GpuPanel, MetricList, RankTable, RunFacts
+
+_SMALL_CHART_WIDTH = 46
+_MOST_SMALL_CHARTS = 4
+
+
+class Waiting(Canvas):
+    """Says why there is nothing to draw."""
+
+    def draw(self, width: int, height: int) -> list[Cells]:
+        latest = self.board.latest
+        notices = latest.notices or ("Reading…" if latest.loaded is not None else "No run is being followed.",)
+        room = min(width, 76)
+        lines = [line for notice in notices[:4] for line in (*wrapped(notice, room), "")]
+        margin = " " * ((width - max(map(len, lines))) // 2)
+        return [*[[]] * max(0, (height - len(lines)) // 2), *([(margin + line, "quiet")] for line in lines)]
+
+
+class Dashboard(ChartPane):
+    DEFAULT_CSS = """
+    Dashboard {
+        layout: horizontal;
+        #charts { width: 1fr; }
+        #first { height: 5fr; }
+        #second, #small { height: 3fr; }
+        #small Chart { width: 1fr; }
+        #side { width: 30%; min-width: 29; max-width: 52; }
+        MetricList { height: 1fr; }
+    }
+    """
+    BINDINGS = [
+        Binding("slash", "filter", "Filter", tooltip="Filter the metrics by name"),
+        Binding("up,k", "select(-1)", "Select the metric above", show=False),
+        Binding("down,j", "select(1)", "Select the metric below", show=False),
+        Binding("pageup", "select(-10)", "Ten metrics up", show=False),
+        Binding("pagedown", "select(10)", "Ten metrics down", show=False),
+        Binding("enter", "open", "Open the selected metric as a full chart", show=False),
+        Binding("escape", "back", "Back to loss and gradients; hide the cursor", show=False),
+    ]
+    opened: str | None = None
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        self._first, self._second = Chart(self.board, id="first"), Chart(self.board, id="second")
+        self._small = [Chart(self.board) for _ in range(_MOST_SMALL_CHARTS)]
+        self._small_row = Horizontal(*self._small, id="small")
+        self._filter, self._metrics = FilterBox("metrics"), MetricList(self.board, classes="framed")
+        self._ranks, self._alerts = RankTable(self.board, classes="framed"), RecentAlerts(self.board, classes="framed")
+        self._waiting, self.gpus = Waiting(self.board), GpuPanel(self.board)
+        self._facts = RunFacts(self.board, classes="framed")
+        self._side = Vertical(self._filter, self._metrics, self._facts, self._ranks, self.gpus, self._alerts, id="side")
+        self._charts = Vertical(self._first, self._second, self._small_row, id="charts")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._waiting, self._charts, self._side)
+
+    def take_focus(self) -> None:
+        self._first.focus()
+
+    def on_resize(self) -> None:
+        self.update()
+
+    def update(self) -> None:
+        run, (width, height) = self.board.run, self.size
+        has_data = bool(run and run.metrics)
+        appeared = has_data and not self._charts.display
+        self._waiting.display, self._charts.display = not has_data, has_data
+        self._side.display = has_data and width >= 60
+        if run and has_data:
+            self._metrics.names = [name for name in run.metric_names if self._filter.accepts(name)]
+            self._arrange_charts(run, width, height)
+            self._arrange_side(run, height)
+        if appeared and self.screen.focused is None:
+            self.take_focus()
+
+    def _arrange_charts(self, run: RunView, width: int, height: int) -> None:
+        roles = run.roles
+        others = [name for name in run.metric_names if name not in (roles.loss, roles.val_loss) and _is_worth_a_chart(run, name)]
+        leading = [roles.loss or next(iter(others), run.metric_names[0])]
+        order = [self.opened] if self.opened in run.metrics else [*dict.fromkeys([*leading, *others])]
+        small = min(_MOST_SMALL_CHARTS, int(width * 0.7) // _SMALL_CHART_WIDTH) if height >= 36 else 0
+        order = order[: 1 if height < 14 else 2 + small]
+        self._small_row.display = len(order) > 2
+        for place, chart in enumerate([self._first, self._second, *self._small]):
+            chart.display = place < len(order)
+            if chart.display:
+                chart.metric, chart.curves = order[place], self.board.curves(order[place])
+                chart.prefers_log = chart.metric == roles.grad_norm
+
+    def _arrange_side(self, run: RunView, height: int) -> None:
+        room = height - min(len(self._metrics.names), max(4, height // 3)) - 2
+        wanted = {
+            self.gpus: self.gpus.rows_wanted(room // 2) if self.gpus.history else 0,
+            self._ranks: min(len(run.ranks) + 1, max(3, room // 3)) if run.ranks else 0,
+            self._facts: len(self._facts.facts()) if height >= 30 else 0,
+            self._alerts: min(6, height // 5),
+        }
+        # What the metrics do not need, even at two rows each, goes to the alerts.
+        spare = height - sum(rows + 2 for rows in wanted.values() if rows) - len(self._metrics.names) - 2
+        wanted[self._alerts] += max(0, spare - len(self._metrics.names) * (spare >= len(self._metrics.names) + 4))
+        for panel, rows in wanted.items():
+            rows = min(rows, room - 2)
+            panel.display = rows > 0
+            if rows > 0:
+                panel.styles.height = rows + 2
+                room -= rows + 2
+
+    def action_filter(self) -> None:
+        self._filter.begin()
+
+    def action_select(self, rows: int) -> None:
+        self._metrics.action_move(rows)
+        if self.opened:
+            self._metrics.action_open()
+
+    def action_open(self) -> None:
+        self._metrics.action_open()
+
+    def on_metric_list_opened(self, message: MetricList.Opened) -> None:
+        self.opened = message.metric
+        self.take_focus()
+        self.post_message(BoardChanged())
+
+    def action_back(self) -> None:
+        if self.opened:
+            self.opened = None
+            self.post_message(BoardChanged())
+        elif self._filter.value:
+            self._filter.action_cancel()
+        else:
+            self.action_reset()
+
+
+def _is_worth_a_chart(run: RunView, name: str) -> bool:
+    series = run.metrics[name]
+    return name == run.roles.grad_norm or (series.low < series.high and not names.is_bookkeeping(name))

@@ -1,0 +1,189 @@
+"""A braille chart, and the keys that every pane of charts shares."""
+
+import math
+from dataclasses import replace
+
+from textual import events
+from textual.binding import Binding
+from textual.containers import Container
+
+from trainwatch_core.charts import plot
+from trainwatch_core.charts.plot import Cells, Curve, Plot
+from trainwatch_core.charts.viewport import SMOOTHINGS, Viewport
+from trainwatch_core.runs.keys import step_of
+from trainwatch_core.text import number
+from trainwatch_tui.board import Board
+from trainwatch_tui.widgets.canvas import BoardChanged, Canvas, fitted, width_of
+
+_ZOOM = 2.0
+_WHEEL_ZOOM = 1.3
+_EXACT_DIGITS = 7
+
+
+def _exact(value: float) -> str:
+    return f"{value:.{_EXACT_DIGITS}g}" if math.isfinite(value) else number(value)
+
+
+class Chart(Canvas, can_focus=True):
+    def __init__(self, board: Board, *, id: str | None = None) -> None:
+        super().__init__(board, id=id, classes="framed")
+        self.metric = ""
+        self.curves: list[Curve] = []
+        self.prefers_log = False
+        self.plot: Plot | None = None
+        self._drag: tuple[int, Viewport] | None = None
+
+    def draw(self, width: int, height: int) -> list[Cells]:
+        if not self.curves:
+            self.plot = None
+            self.frame([(self.metric, "strong")])
+            return [*[[]] * (height // 2), [(fitted("No points yet".center(width), width), "quiet")]]
+        board = self.board
+        positive = self.prefers_log and all(curve.series.high > 0 and curve.series.low >= 0 for curve in self.curves)
+        log = board.log_scales.get(self.metric, positive or None)
+        self.plot = plot.draw(self.curves, board.marks(), board.view, board.view.visible(board.extent), log, (width, height))
+        self.frame(self._legend(width), self._notes(self.plot))
+        return self.plot.rows
+
+    def _legend(self, width: int) -> Cells:
+        """Each curve's latest value, or its exact value at the cursor. Labels shrink so that values need not."""
+        cursor, leading = self.board.view.cursor, self._leading_curve()
+        legend: Cells = [(f"{self.metric}  ", "strong")] * all(curve.label != self.metric for curve in self.curves)
+        readings = [number(curve.series.last) for curve in self.curves]
+        if cursor is not None:
+            points = [(curve.series, curve.ruler.nearest(curve.series, cursor)) for curve in self.curves]
+            steps = [step_of(int(series.keys[index])) for series, index in points]
+            here = steps[self.curves.index(leading)]
+            legend.insert(0, (f"step {here:,}  ", "accent"))
+            readings = [
+                _exact(float(series.values[index])) + f" @{step:,}" * (step != here and width >= 70)
+                for (series, index), step in zip(points, steps, strict=True)
+            ]
+        room = (width - 4 - width_of(legend) - sum(len(reading) + 3 for reading in readings)) // len(self.curves)
+        for curve, reading in zip(self.curves, readings, strict=True):
+            label = fitted(curve.label, max(4, room), keep_end=True).rstrip()
+            legend += [(label, curve.ink), (f" {reading}", "strong"), ("  ", "")]
+        return legend[:-1]
+
+    def _notes(self, drawn: Plot) -> Cells:
+        view, notes = self.board.view, []
+        if drawn.clipped_high is not None:
+            notes.append((f"↑ to {number(drawn.clipped_high)}", "warning"))
+        if drawn.clipped_low is not None:
+            notes.append((f"↓ to {number(drawn.clipped_low)}", "warning"))
+        if nonfinite := sum(curve.series.nonfinite for curve in self.curves):
+            notes.append((f"✕ {nonfinite:,} NaN/Inf", "critical"))
+        modes = {"log": drawn.log, "zoomed": view.span, f"smoothing {view.smoothing}": view.smoothing != "light"}
+        notes += [(mode, "quiet") for mode, is_on in modes.items() if is_on]
+        return [cell for note in notes for cell in ((" · ", "quiet"), note)][1:]
+
+    def change(self, view: Viewport) -> None:
+        if view != self.board.view:
+            self.board.view = view
+            self.post_message(BoardChanged())
+
+    def step_cursor(self, direction: int) -> None:
+        """To the next column, or to the next point where points are further apart than columns."""
+        if not self.plot:
+            return
+        view, curve = self.board.view, self._leading_curve()
+        cell = (self.plot.span[1] - self.plot.span[0]) / self.plot.columns
+        if view.cursor is None:
+            index = curve.ruler.nearest(curve.series, self.plot.span[1])
+        else:
+            here, middle = curve.ruler.nearest(curve.series, view.cursor), view.cursor + direction * cell
+            index = curve.ruler.most_striking(curve.series, (middle - cell / 2, middle + cell / 2))
+            if index == here:
+                index = min(max(here + direction, 0), len(curve.series) - 1)
+        self.change(view.pointing_at(curve.ruler.place_of(int(curve.series.keys[index])), self.board.extent))
+
+    def _leading_curve(self) -> Curve:
+        return max(reversed(self.curves), key=lambda curve: len(curve.series))
+
+    def _wheel(self, event: events.MouseEvent, factor: float) -> None:
+        if self.plot:
+            around = self.plot.span_at(event.x - 1)[0]
+            self.change(self.board.view.zoomed(factor, self.board.extent, around))
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        self._wheel(event, _WHEEL_ZOOM)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        self._wheel(event, 1 / _WHEEL_ZOOM)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._drag = event.x, self.board.view
+        self.capture_mouse()
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self._drag and self.plot:
+            origin, view = self._drag
+            self.change(view.panned((origin - event.x) / self.plot.columns, self.board.extent))
+
+    def on_mouse_up(self, event: events.MouseUp) -> None:
+        if self._drag and self._drag[0] == event.x and self.plot:
+            curve = self._leading_curve()
+            index = curve.ruler.most_striking(curve.series, self.plot.span_at(event.x - 1))
+            self.change(replace(self.board.view, cursor=curve.ruler.place_of(int(curve.series.keys[index]))))
+        self._drag = None
+        self.release_mouse()
+
+
+class ChartPane(Container):
+    """A tab with charts. They share one horizontal axis, so these keys move them all."""
+
+    BINDINGS = [
+        Binding("plus,equals_sign", f"zoom({_ZOOM})", "Zoom", key_display="+ -", tooltip="Zoom in, around the cursor"),
+        Binding("minus", f"zoom({1 / _ZOOM})", "Zoom out", show=False),
+        Binding("left", "cursor(-1)", "Cursor", key_display="←→", tooltip="Move the cursor left, for exact values"),
+        Binding("right", "cursor(1)", "Move the cursor right", show=False),
+        Binding("left_square_bracket,shift+left", "pan(-0.25)", "Pan left", show=False),
+        Binding("right_square_bracket,shift+right", "pan(0.25)", "Pan right", show=False),
+        Binding("0", "reset", "Show the whole run", show=False),
+        Binding("l", "log_scale", "Log", tooltip="Log scale, for the chart in focus"),
+        Binding("s", "smoothing", "Smooth", tooltip="Smoothing: light, strong or off"),
+        Binding("x", "axis", "Axis", tooltip="Plot by step or by time"),
+        Binding("space", "pause", "Pause", tooltip="Freeze the charts; alerts go on"),
+    ]
+
+    def __init__(self, board: Board) -> None:
+        super().__init__()
+        self.board = board
+
+    @property
+    def chart(self) -> Chart:
+        """The one in focus, or else the first."""
+        return self.screen.focused if isinstance(self.screen.focused, Chart) else self.query(Chart).first()
+
+    def action_zoom(self, factor: float) -> None:
+        self.chart.change(self.board.view.zoomed(factor, self.board.extent))
+
+    def action_pan(self, share: float) -> None:
+        self.chart.change(self.board.view.panned(share, self.board.extent))
+
+    def action_cursor(self, direction: int) -> None:
+        self.chart.step_cursor(direction)
+
+    def action_reset(self) -> None:
+        self.chart.change(replace(self.board.view, span=None, follows=False, cursor=None))
+
+    def action_log_scale(self) -> None:
+        if self.chart.plot:
+            self.board.log_scales[self.chart.metric] = not self.chart.plot.log
+            self.post_message(BoardChanged())
+
+    def action_smoothing(self) -> None:
+        levels = list(SMOOTHINGS)
+        following = levels[(levels.index(self.board.view.smoothing) + 1) % len(levels)]
+        self.chart.change(replace(self.board.view, smoothing=following))
+
+    def action_axis(self) -> None:
+        view, run = self.board.view, self.board.run
+        if view.by_time or (run and run.clock):
+            self.chart.change(Viewport(by_time=not view.by_time, smoothing=view.smoothing))
+        else:
+            self.notify("This log has no times. Add a `time` key to its rows to plot by time.")
+
+    def action_pause(self) -> None:
+        self.board.frozen = None if self.board.frozen else self.board.latest
+        self.post_message(BoardChanged())

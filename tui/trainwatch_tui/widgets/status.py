@@ -1,0 +1,98 @@
+"""The lines that are always visible: is it alive, how far is it, is it healthy."""
+
+import time
+from collections.abc import Callable
+
+from rich.cells import cell_len
+
+from trainwatch_core.charts.plot import Cells
+from trainwatch_core.text import duration, plural, printable
+from trainwatch_core.watch.views import RunView
+from trainwatch_tui import wording
+from trainwatch_tui.board import Board
+from trainwatch_tui.widgets.canvas import Canvas, fitted, width_of, wrapped
+
+_STATES = {
+    "live": ("● live", "ok"),
+    "stalled": ("◌ stalled", "warning"),
+    "finished": ("■ finished", "accent"),
+    "stopped": ("■ stopped", "warning"),
+    "crashed": ("✖ crashed", "critical"),
+    "unknown": ("○ last write", "quiet"),
+}
+
+
+def state_cells(run: RunView) -> tuple[str, str]:
+    return _STATES[run.state]
+
+
+def bar(share: float, width: int, ink: str = "curve0") -> Cells:
+    halves = round(min(max(share, 0), 1) * width * 2)
+    done = "━" * (halves // 2) + "╸" * (halves % 2)
+    return [(done, ink), ("─" * (width - len(done)), "frame")]
+
+
+class StatusBar(Canvas):
+    DEFAULT_CSS = "StatusBar { height: 1; padding: 0 1; background: $panel; }"
+
+    def __init__(self, board: Board, label: str, clock: Callable[[], float] = time.time) -> None:
+        super().__init__(board)
+        self._label = label
+        self._clock = clock
+
+    def draw(self, width: int, height: int) -> list[Cells]:
+        run, loaded = self.board.live_run, self.board.latest.loaded
+        right: Cells = [(" PAUSED ", "warning-badge"), (" ", "")] if self.board.frozen else []
+        if loaded is not None:
+            right += [("reading ", "quiet"), *bar(loaded, 10), (f" {loaded:.0%}", "quiet")]
+        elif run and (run.last_write or run.state != "unknown"):
+            age = f"{' ·' * (run.state != 'unknown')} {duration(self._clock() - run.last_write)} ago" if run.last_write else ""
+            right += [state_cells(run), (age, "quiet")]
+        room = width - width_of(right) - 1
+        left = self._progress(run, room) if run else [(fitted(self._label, max(0, room)).rstrip(), "strong")]
+        return [[*left, (" " * max(1, width - width_of(left) - width_of(right)), ""), *right]]
+
+    def _progress(self, run: RunView, room: int) -> Cells:
+        """The name and the bar give way to the figures, and the figures to the step."""
+        share = min(1, run.step / run.total_steps) if run.total_steps and run.step is not None else None
+        figures = [f" {int(share * 100)}%"] if share is not None else []
+        figures += [f"  {wording.rate(run.rate)}"] if run.rate and run.rate > 0 and not run.has_ended else []
+        figures += [f"  ETA {duration(run.seconds_left)}"] if run.seconds_left is not None else []
+        figures += [f"  {run.stop_reason}"] if run.stop_reason else []
+        step = f"  {wording.progress(run)}"
+        while figures and len(step) + sum(map(cell_len, figures)) + 4 > room:
+            figures.pop(min(1, len(figures) - 1))
+        room -= len(step) + sum(map(cell_len, figures))
+        name = fitted(run.name, min(cell_len(printable(run.name)), max(room - 12, min(room, 14))), keep_end=True)
+        length = min(30, room - cell_len(name) - 2)
+        drawn = [(" ", ""), *bar(share, length)] if share is not None and length >= 4 else []
+        return [(name, "strong"), (step, ""), *drawn, (printable("".join(figures)), "quiet")]
+
+
+class Banner(Canvas):
+    DEFAULT_CSS = "Banner { height: 1; padding: 0 1; }"
+
+    def draw(self, width: int, height: int) -> list[Cells]:
+        run, notices = self.board.live_run, list(self.board.latest.notices)
+        if run is None:
+            self.styles.height = 1
+            return [[(fitted("No run yet." if notices else "Open a log in Files to follow it." * (self.board.latest.loaded is None), width), "quiet")]]
+        badge = f" {wording.verdict(run.health)} "
+        room = max(1, width - len(badge) - 1)
+        lines = wrapped(self._reason(run), room, 2 if self.screen.size.height >= 20 else 1)
+        ink = run.health if run.pressing else "quiet"
+        rows: list[Cells] = [[(" " * (len(badge) + 1), ""), (fitted(line, room), ink)] for line in lines]
+        rows[0][:1] = [(badge, f"{run.health}-badge"), (" ", "")]
+        if notices := [*notices, *run.missing_roles]:
+            rows.append([(fitted("! " + notices[0], width), "warning")])
+        self.styles.height = len(rows)
+        return rows
+
+    def _reason(self, run: RunView) -> str:
+        alert = run.pressing
+        parts = [alert.message, run.checkpoint_notes.get(alert.incident, "")] if alert else [wording.all_clear(run)]
+        if run.skipped_lines:
+            parts.append(f"{plural(run.skipped_lines, 'unreadable line')} skipped.")
+        if others := sum(other.health != "ok" for other in self.board.latest.runs if other is not run):
+            parts.append(f"{plural(others, 'other run')} in trouble: see Runs.")
+        return " ".join(filter(None, parts))
