@@ -175,3 +175,16 @@ def test_a_packed_matrix_counts_its_true_parameters(tmp_path, layout, config):
 def test_packing_of_unknown_width_is_not_guessed(tmp_path):
     path = write_safetensors(tmp_path / "m.safetensors", {f"proj.{name}": np.ones(*spec) for name, spec in MLX.items()})
     assert codes(inspect(path)) == [("warning", "unknown_packing")]
+
+
+def test_threads_change_no_figure(tmp_path):
+    report = inspect(write_safetensors(tmp_path / "m.safetensors"))
+    assert scan(report, threads=3) == scan(report)
+
+
+def test_a_folder_of_several_models_is_not_one(tmp_path):
+    write_safetensors(tmp_path / "step_1.safetensors")
+    assert len(inspect(tmp_path).tensors) == len(layered_weights())
+    write_safetensors(tmp_path / "step_2.safetensors")
+    with pytest.raises(TrainwatchError, match="one model"):
+        inspect(tmp_path)

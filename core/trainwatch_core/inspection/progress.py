@@ -13,6 +13,7 @@ class Progress:
         self._cancel = cancel
         self._listener = listener
         self._total = self._done = 0
+        self._lock = threading.Lock()
 
     def begin(self, total: int) -> None:
         self._total, self._done = total, 0
@@ -22,6 +23,7 @@ class Progress:
         """Raises Cancelled. The listener hears of each whole percent once."""
         if self._cancel is not None and self._cancel.is_set():
             raise Cancelled
-        before, self._done = self._done, self._done + amount
-        if self._listener and self._total and 100 * self._done // self._total > 100 * before // self._total:
+        with self._lock:
+            before, self._done = self._done, self._done + amount
+        if self._listener and self._total and 100 * (before + amount) // self._total > 100 * before // self._total:
             self._listener(min(1.0, self._done / self._total))

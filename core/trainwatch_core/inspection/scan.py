@@ -1,6 +1,7 @@
 """Reading every value of a model: statistics, and the problems that only values show."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from trainwatch_core.inspection.files import FileError
@@ -13,21 +14,25 @@ from trainwatch_core.inspection.tensors import Tensor
 from trainwatch_core.text import plural
 
 
-def scan(report: ModelReport, progress: Progress | None = None) -> ModelReport:
+def scan(report: ModelReport, progress: Progress | None = None, threads: int = 1) -> ModelReport:
     """The report with statistics. A file that shrinks or changes meanwhile is a problem, not an exception."""
     progress = progress or Progress()
     factors = [factor for module in report.modules for factor in (module.down, module.up)]
     progress.begin(sum(tensor.elements for tensor in (*report.tensors, *factors) if tensor.chunks))
     problems = list(report.problems)
-    tensors: list[Tensor] = []
     modules: list[LoraModule] = []
-    for tensor in report.tensors:
+
+    def with_statistics(tensor: Tensor) -> tuple[Tensor, list[Problem]]:
         try:
-            tensors.append(replace(tensor, stats=statistics_of(tensor.read(progress))) if tensor.chunks else tensor)
+            tensor = replace(tensor, stats=statistics_of(tensor.read(progress))) if tensor.chunks else tensor
         except FileError as error:
-            tensors.append(tensor)
-            problems.append(Problem.of(error))
-        problems += _value_problems(tensors[-1])
+            return tensor, [Problem.of(error)]
+        return tensor, list(_value_problems(tensor))
+
+    with ThreadPoolExecutor(threads) as pool:  # it starts no thread unless it is used
+        results = list((pool.map if threads > 1 else map)(with_statistics, report.tensors))
+    tensors = [tensor for tensor, _ in results]
+    problems += [problem for _, found in results for problem in found]
     for module in report.modules:
         try:
             modules.append(measured(module, progress))

@@ -15,6 +15,7 @@ from trainwatch_core.text import plural
 
 BINS = 48
 _FINE_BINS = 16 * BINS
+_SLICE = 1 << 15  # values; in double precision, more would leave the cache and be mapped afresh each time
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,9 @@ def statistics_of(chunks: Iterable[NDArray[Any]]) -> Statistics:
         accumulator.add(_value_of_each_pattern(first.dtype)[seen], counts[seen])
     else:
         for chunk in itertools.chain([first], remaining):
-            accumulator.add(widened(np.abs(chunk) if chunk.dtype.kind == "c" else chunk))
+            for start in range(0, chunk.size, _SLICE):
+                part = chunk[start : start + _SLICE]
+                accumulator.add(widened(np.abs(part) if part.dtype.kind == "c" else part))
     return accumulator.result()
 
 

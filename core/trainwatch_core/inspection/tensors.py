@@ -1,5 +1,6 @@
 """A tensor as a header describes it, and the way to its values."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -70,9 +71,9 @@ class Span:
 
 
 def plain_span(path: Path, offset: int, length: int, dtype: str, swapped: bool = False) -> Span:
+    return Span(path, offset, length, CHUNK * DTYPES[dtype][1], functools.partial(_decode_plain, dtype, swapped))
+
+
+def _decode_plain(dtype: str, swapped: bool, data: NDArray[np.uint8]) -> NDArray[Any]:
     library_name, itemsize = DTYPES[dtype]
-
-    def decode(data: NDArray[np.uint8]) -> NDArray[Any]:
-        return viewed_as(data.view(f"u{itemsize}").byteswap() if swapped else data, library_name)
-
-    return Span(path, offset, length, CHUNK * itemsize, decode)
+    return viewed_as(data.view(f"u{itemsize}").byteswap() if swapped else data, library_name)

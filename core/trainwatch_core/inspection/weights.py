@@ -17,16 +17,18 @@ from trainwatch_core.inspection.quantised import with_true_counts
 from trainwatch_core.inspection.safetensors_file import read_safetensors
 from trainwatch_core.inspection.shards import SHARD_NAME, numbered_shards, read_index, read_shards
 
+# A folder of folders is a workspace, even if a stray file in it has one of these names.
+_ANY_NAME = (r"(?!optim).*\.safetensors", r".*\.gguf")
 # In order of preference. A folder is a model when exactly one file, or one set of shards, fits a pattern.
 _FOLDER_WEIGHTS = (
     r"model\.safetensors",
     r"model\.safetensors\.index\.json",
     r"diffusion_pytorch_model\.safetensors",
     r".*\.safetensors\.index\.json",
-    r"(?!optim).*\.safetensors",
+    r"model-\d+-of-\d+\.safetensors",
     r".*\.bin\.index\.json",
     r"((diffusion_)?pytorch_model|adapter_model|model|mp_rank_00_model_states)(-\d+-of-\d+)?\.(bin|pt|pth|ckpt)",
-    r".*\.gguf",
+    *_ANY_NAME,
 )
 
 
@@ -49,14 +51,16 @@ def read_weights(path: Path, glance: bool) -> ModelReport:
 
 def read_folder(folder: Path, glance: bool) -> ModelReport:
     with reading(folder):
-        names = sorted(entry.name for entry in folder.iterdir())
+        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        has_subfolders = any(entry.is_dir() for entry in entries)
+    names = [entry.name for entry in entries]
     read = functools.partial(_read_file, glance=glance)
     if CONFIG_NAME in names:
         return read_adapter_folder(folder, read)
     for pattern in _FOLDER_WEIGHTS:
         matches = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
         models = {SHARD_NAME.sub(r"\g<stem>", name) for name in matches}
-        if len(models) > 1:
+        if len(models) > 1 or (models and has_subfolders and pattern in _ANY_NAME):
             break
         if models:
             first = folder / matches[0]

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,7 +64,7 @@ def _model(report: "ModelReport", arguments: argparse.Namespace) -> "ModelReport
         raise TrainwatchError(f"{report.path}: --mode and --columns are for data files; for weights, use --stats")
     if arguments.stats:
         with meter("Scanning") as progress:
-            report = scan(report, progress)
+            report = scan(report, progress, threads=min(4, os.cpu_count() or 1))
     if not arguments.json:
         from trainwatch_tui.files.printed import Printer
 

@@ -1,5 +1,6 @@
 """The pages that the report panel offers for each kind of content. The first is its overview."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -35,7 +36,7 @@ _GUIDE = {
 }
 
 
-def pages_of(shown: Shown, unfolded: set[str]) -> dict[str, Page]:
+def pages_of(shown: Shown, unfolded: set[str], is_tall: bool) -> dict[str, Page]:
     content = shown.content
     pages: dict[str, Page] = {}
     if isinstance(content, ModelReport):
@@ -44,7 +45,7 @@ def pages_of(shown: Shown, unfolded: set[str]) -> dict[str, Page]:
         pages = _table_pages(content, shown)
     elif isinstance(content, Diff):
         pages = {
-            "Overview": lambda canvas: Sheet(diff_overview(content, canvas)),
+            "Overview": partial(_diff_summary, content, 0 if is_tall else 9),
             "Tensors": partial(diff_sheet, content),
         }
     elif isinstance(content, TextPreview):
@@ -85,6 +86,11 @@ def _table_pages(report: TableReport, shown: Shown) -> dict[str, Page]:
         "Distribution": unscanned if shown.can_scan else partial(distribution_sheet, report),
         "Outliers": unscanned if shown.can_scan else partial(table_sheets.outlier_sheet, report),
     }
+
+
+def _diff_summary(diff: Diff, listed: int, canvas: Canvas) -> Sheet:
+    """Where the list of tensors is on another page, its first lines are repeated here."""
+    return Sheet(stacked(diff_overview(diff, canvas), list(itertools.islice(diff_sheet(diff, canvas).lines(), listed))))
 
 
 def _problem_sheet(report: Report, canvas: Canvas) -> Sheet:

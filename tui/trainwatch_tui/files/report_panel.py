@@ -85,7 +85,7 @@ class ReportPanel(Vertical):
         if self._current == "Overview":
             self.turn(1)
         self._search.display = True
-        self._search.focus()
+        self.screen.set_focus(self._search)  # at once, or the first letters typed would be taken as keys
 
     def end_search(self) -> bool:
         """Says whether there was one."""
@@ -115,7 +115,7 @@ class ReportPanel(Vertical):
         if self.shown is None:
             return
         canvas, content = self._canvas, self.shown.content
-        self._pages = pages_of(self.shown, self._unfolded)
+        self._pages = pages_of(self.shown, self._unfolded, is_tall=self.size.height >= _TALL_FROM)
         name = f"{content.before.name} → {content.after.name}" if isinstance(content, Diff) else self.shown.path.name
         is_split = self.size.height >= _TALL_FROM and len(self._pages) > 1
         self._overview.display = is_split
