@@ -38,7 +38,7 @@ def cost_of(*command: object, repeats: int = 3) -> Cost:
         process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, 1):
+        if process.returncode not in ((0, 1) if command[0] == PRODUCT else (0,)):  # our 1 is a finding
             raise RuntimeError(f"{command} ended with status {process.returncode}")
         costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6))
     return min(costs, key=lambda cost: cost.seconds)

@@ -26,10 +26,29 @@ class Growing(Generic[Scalar]):
         added: NDArray[Any] = np.asarray(more)
         used, needed = len(self.items), len(self.items) + len(added)
         if needed > len(self._room):
-            self._room = np.empty(max(16, 2 * needed), self._room.dtype)
+            self._room = np.empty(4 * needed, self._room.dtype)  # pages cost nothing until they are written
             self._room[:used] = self.items
         self._room[used:needed] = added
         self.items = self._room[:needed]
 
     def keep_first(self, length: int) -> None:
         self._room = self.items = self.items[:length].copy()
+
+
+class Sharing(Growing[Scalar]):
+    """Uses a `common` array for as long as its items are the same, as are the steps of metrics logged together."""
+
+    def __init__(self, common: Growing[Scalar]) -> None:
+        self._common: Growing[Scalar] | None = common
+        self._room = self.items = common.items[:0]
+
+    def extend(self, more: ArrayLike) -> None:
+        added: NDArray[Any] = np.asarray(more)
+        used, needed = len(self.items), len(self.items) + len(added)
+        if self._common is not None and len(self._common) == used:
+            self._common.extend(added)
+        elif self._common is None or not np.array_equal(self._common.items[used:needed], added):
+            self._common = None
+            super().extend(added)
+            return
+        self._room = self.items = self._common.items[:needed]

@@ -255,5 +255,7 @@ class TrainwatchApp(App[None]):
         """Whatever the keys can do here, each with its key."""
         for node in (screen.focused or screen).ancestors_with_self:
             kinds = [kind for kind in type(node).__mro__ if kind.__module__.startswith("trainwatch_tui")]
-            for keys, words, binding in described(binding for kind in kinds for binding in vars(kind).get("BINDINGS", ())):
+            for keys, words, binding in described(
+                binding for kind in kinds for binding in vars(kind).get("BINDINGS", ())
+            ):
                 yield SystemCommand(words, keys, partial(self.run_action, binding.action, node))

@@ -92,7 +92,14 @@ class Board:
     def curves(self, metric: str) -> list[Curve]:
         """The front run's metric, with what plays the same part in each overlaid run."""
         front, runs, curves = self.run, self.charted, []
-        role = next((role for role in ("loss", "grad_norm", "lr", "val_loss") if front and getattr(front.roles, role) == metric), None)
+        role = next(
+            (
+                role
+                for role in ("loss", "grad_norm", "lr", "val_loss")
+                if front and getattr(front.roles, role) == metric
+            ),
+            None,
+        )
         for run in runs:
             name = (getattr(run.roles, role) if role else metric) or ""
             if name in run.metrics:
@@ -133,5 +140,7 @@ class Board:
         ruler, extent = self.ruler(run), self.extent
         place = ruler.place_of(alert.began)
         length = len(run.loss) if run.loss else 1
-        width = max((extent[1] - extent[0]) * min(1 / 3, 400 / length), 4 * abs(ruler.place_of(alert.raised) - place), 20)
+        width = max(
+            (extent[1] - extent[0]) * min(1 / 3, 400 / length), 4 * abs(ruler.place_of(alert.raised) - place), 20
+        )
         self.view = replace(self.view.showing(place - width / 2, width, extent), cursor=place, follows=False)

@@ -15,7 +15,7 @@ from trainwatch_core.watch.hooks import Alarm, Alarms, Hooks
 from trainwatch_core.watch.session import POLL_SECONDS, Session
 from trainwatch_core.watch.views import Snapshot
 
-_FRAME_SECONDS = 0.15
+_FRAME_SECONDS = 0.16
 _LOADING_FRAME_SECONDS = 0.4
 _GPU_SECONDS = 2
 

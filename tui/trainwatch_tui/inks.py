@@ -44,11 +44,25 @@ def _blended_inks(dark: bool) -> dict[str, Style]:
         return Style(color=paper.blend(Color.parse(colour or ""), strength).rich_color, bold=bold or None)
 
     quiet, frame = theme.variables["quiet"], theme.variables["frame"]
-    inks = {"": Style(), "strong": Style(bold=True), "info": ink(quiet), "frame": ink(frame), "abandoned": ink(frame, 0.9)}
+    inks = {
+        "": Style(),
+        "strong": Style(bold=True),
+        "info": ink(quiet),
+        "frame": ink(frame),
+        "abandoned": ink(frame, 0.9),
+    }
     inks |= {"cursor": ink(theme.foreground, 0.6), "noted": Style(bgcolor=ink(theme.panel).color)}
     inks["selected"] = Style(bgcolor=ink(theme.primary, 0.22).color, bold=True)
-    for name, colour in {"ok": theme.success, "warning": theme.warning, "critical": theme.error, "accent": theme.accent}.items():
-        inks |= {name: ink(colour), f"{name}-badge": Style(color=paper.rich_color, bgcolor=ink(colour).color, bold=True)}
+    for name, colour in {
+        "ok": theme.success,
+        "warning": theme.warning,
+        "critical": theme.error,
+        "accent": theme.accent,
+    }.items():
+        inks |= {
+            name: ink(colour),
+            f"{name}-badge": Style(color=paper.rich_color, bgcolor=ink(colour).color, bold=True),
+        }
     curves = {f"curve{place}": colour for place, colour in enumerate(CURVES[dark])}
     for name, colour in {**curves, "plain": theme.foreground, "quiet": quiet}.items():
         inks |= {name: ink(colour), f"{name}-dim": ink(colour, 0.36)}

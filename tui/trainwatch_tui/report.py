@@ -37,7 +37,12 @@ def print_report(snapshot: Snapshot) -> None:
         _print_incidents(console, run)
         console.print()
     if len(snapshot.runs) > 1:
-        console.print(Text.assemble((wording.verdict(snapshot.verdict), _STYLES[snapshot.verdict]), f"  the worst of {len(snapshot.runs)} runs"))
+        console.print(
+            Text.assemble(
+                (wording.verdict(snapshot.verdict), _STYLES[snapshot.verdict]),
+                f"  the worst of {len(snapshot.runs)} runs",
+            )
+        )
 
 
 def _metric_table(run: RunView, width: int) -> Table:
@@ -66,7 +71,10 @@ def _print_incidents(console: Console, run: RunView) -> None:
         console.print(_incident_table(incident, run))
     notes = [alert.kind for alert in run.alerts if alert.severity == "info"]
     also = [plural(len(grave) - len(shown), "more incident")] * (len(grave) > len(shown))
-    also += [plural(notes.count(kind), kind.replace("_", " ").replace("crash", "handled error")) for kind in dict.fromkeys(notes)]
+    also += [
+        plural(notes.count(kind), kind.replace("_", " ").replace("crash", "handled error"))
+        for kind in dict.fromkeys(notes)
+    ]
     if also:
         console.print(Text(f"Also: {', '.join(also)}. --json lists them.", "dim"))
 

@@ -28,7 +28,11 @@ def outcome(alert: Alert, run: RunView) -> str:
         return ""
     if alert.ended is None:
         return "never recovered" if run.has_ended and alert.kind != "crash" else "ongoing"
-    return "ended by a restart" if alert.ended - alert.began != step_of(alert.ended) - alert.step else f"recovered at step {step_of(alert.ended):,}"
+    return (
+        "ended by a restart"
+        if alert.ended - alert.began != step_of(alert.ended) - alert.step
+        else f"recovered at step {step_of(alert.ended):,}"
+    )
 
 
 def story(incident: Incident) -> list[str]:

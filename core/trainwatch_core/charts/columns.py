@@ -1,6 +1,7 @@
 """Reduces a series to the columns of a chart. Each column keeps its minimum and maximum, so nothing is hidden."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -39,6 +40,7 @@ def columns_of(series: SeriesView, part: Stretch, ruler: Ruler, span: Span, coun
     return _reduce(series, np.maximum.accumulate(np.searchsorted(series.keys, keys).clip(part.start, part.stop)))
 
 
+@lru_cache(maxsize=128)  # moving through a list, or zooming, changes no sparkline
 def sparkline(series: SeriesView, width: int) -> str:
     """The whole history in `width` characters at most. A spike reaches the top however short it was."""
     if width < 1:

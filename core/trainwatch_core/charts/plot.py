@@ -100,7 +100,11 @@ def _pieces(curves: Sequence[Curve], span: Span, dots: int) -> list[_Piece]:
         abandoned = [part for part in parts if part.abandoned][-_MOST_STRETCHES:]
         for part in (*abandoned, *(part for part in parts if not part.abandoned)):
             columns = columns_of(curve.series, part, curve.ruler, span, dots)
-            low, high = (columns_of(side, part, curve.ruler, span, dots) for side in curve.band) if curve.band else (columns, columns)
+            low, high = (
+                (columns_of(side, part, curve.ruler, span, dots) for side in curve.band)
+                if curve.band
+                else (columns, columns)
+            )
             pieces.append(_Piece(curve, part, columns, np.fmin(low.low, columns.low), np.fmax(high.high, columns.high)))
     return pieces
 
@@ -148,7 +152,9 @@ def _draw_y_axis(grid: Grid, ticks: list[Tick], scale: Scale, gutter: int, rows:
         grid.write(row, gutter - 1, "┤", "frame")
 
 
-def draw_x_axis(grid: Grid, span: Span, by_time: bool, gutter: int, row: int, with_line: bool, marks: Sequence[Mark] = ()) -> None:
+def draw_x_axis(
+    grid: Grid, span: Span, by_time: bool, gutter: int, row: int, with_line: bool, marks: Sequence[Mark] = ()
+) -> None:
     """Marks sit on the line. Without one they share the labels' row, where a label gives way to an alert."""
     width = grid.codes.shape[1]
     placed = {gutter + cell: mark for mark in marks if (cell := cell_of(mark.place, span, width - gutter)) is not None}
@@ -172,7 +178,9 @@ def draw_x_axis(grid: Grid, span: Span, by_time: bool, gutter: int, row: int, wi
         grid.write(row, column, mark.symbol, mark.ink)
 
 
-def _draw_curves(grid: Grid, pieces: list[_Piece], scale: Scale, span: Span, kernel: float, gutter: int, rows: int) -> None:
+def _draw_curves(
+    grid: Grid, pieces: list[_Piece], scale: Scale, span: Span, kernel: float, gutter: int, rows: int
+) -> None:
     shape = 4 * rows, 2 * (grid.codes.shape[1] - gutter)
     bands, lines = [], []
     for piece in pieces:
@@ -215,7 +223,9 @@ def _dots(piece: _Piece, scale: Scale, span: Span, kernel: float, shape: tuple[i
     line = np.interp(np.arange(width), places, middle, np.nan, np.nan) if len(places) else np.full(width, np.nan)
     line[columns.places] = middle[np.searchsorted(places, columns.places)]  # a lone point between two NaN
     left, right = np.r_[line[:1], line[:-1]], np.r_[line[1:], line[-1:]]
-    reach = np.array([line, np.where(np.isnan(left), line, (line + left) / 2), np.where(np.isnan(right), line, (line + right) / 2)])
+    reach = np.array(
+        [line, np.where(np.isnan(left), line, (line + left) / 2), np.where(np.isnan(right), line, (line + right) / 2)]
+    )
     drawn = (heights >= np.round(reach.min(axis=0))) & (heights <= np.round(reach.max(axis=0)))
 
     top, bottom = np.full(width, np.nan), np.full(width, np.nan)
@@ -236,15 +246,21 @@ def _smoothed(values: Floats, kernel: float) -> Floats:
     return smooth
 
 
-def _with_neighbours(piece: _Piece, span: Span, width: int, middle: Floats, depth: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+def _with_neighbours(
+    piece: _Piece, span: Span, width: int, middle: Floats, depth: Callable[[Floats], Floats]
+) -> tuple[Floats, Floats]:
     """Add the points just outside the span, so that the line reaches its edges."""
     series, part, ruler = piece.curve.series, piece.part, piece.curve.ruler
     half = (span[1] - span[0]) / max(1, width - 1) / 2
-    first, after = np.searchsorted(series.keys, ruler.keys_from(np.array([span[0] - half, span[1] + half]), part.attempt))
+    first, after = np.searchsorted(
+        series.keys, ruler.keys_from(np.array([span[0] - half, span[1] + half]), part.attempt)
+    )
     outside = [index for index in (first - 1, after) if part.start <= index < part.stop]
     at = (ruler.place(series.keys[outside]) - span[0]) / (2 * half)
     values = series.values[outside]
-    places = np.concatenate((piece.columns.places, np.where(at < width / 2, np.minimum(at, -0.5), np.maximum(at, width - 0.5))))
+    places = np.concatenate(
+        (piece.columns.places, np.where(at < width / 2, np.minimum(at, -0.5), np.maximum(at, width - 0.5)))
+    )
     order = np.argsort(places)
     return places[order], np.concatenate((middle, depth(np.where(np.isfinite(values), values, np.nan))))[order]
 
@@ -264,5 +280,8 @@ def _mark_what_is_not_drawn(
             grid.codes[row, cells[chosen]], grid.inks[row, cells[chosen]] = ord(symbol), grid.ink(ink)
     for piece in pieces:
         cells = gutter + piece.columns.places[piece.columns.nonfinite > 0] // 2
-        grid.codes[0, cells], grid.inks[0, cells] = ord(NONFINITE), grid.ink("abandoned" if piece.part.abandoned else "critical")
+        grid.codes[0, cells], grid.inks[0, cells] = (
+            ord(NONFINITE),
+            grid.ink("abandoned" if piece.part.abandoned else "critical"),
+        )
     return max(above, default=None), min(below, default=None)

@@ -1,5 +1,6 @@
 """Bytes become column batches. A new log format is one module and one entry in FORMATS."""
 
+import re
 from pathlib import Path
 
 from trainwatch_core.formats.base import Format, ReadOptions
@@ -11,6 +12,7 @@ from trainwatch_core.formats.trainer_state import TrainerState
 
 FORMATS: tuple[type[Format], ...] = (EventFile, TrainerState, JsonLines, CsvLog, Console)
 HEAD_BYTES = 1 << 20
+_JSON_DOCUMENT = re.compile(rb'\s*[{\[]\s*["{]')  # a configuration or a summary that happens to mention a loss
 EXPECTED = (
     'expected JSON lines such as {"step": 1, "loss": 2.3}, a CSV with a step or loss column, trainer_state.json, '
     "a TensorBoard event file, or printed lines such as `step 1 loss 2.3` (--pattern reads any others)"
@@ -49,7 +51,8 @@ def format_of(path: Path) -> type[Format] | None:
         head = head.decode(encoding, "replace").encode()
     elif b"\0" in head[:64].lstrip(b"\0") and EventFile.evidence_at(head, ReadOptions()) is None:
         return None
-    return recognise(head + b"\n", ReadOptions())
+    found = recognise(head + b"\n", ReadOptions())
+    return None if found is Console and _JSON_DOCUMENT.match(head) else found
 
 
 def is_metrics_log(path: Path) -> bool:

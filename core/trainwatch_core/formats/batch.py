@@ -67,3 +67,12 @@ class Batch:
             order = np.argsort(rows, kind="stable")
             column = Column(rows[order], values[order])
         self.columns[name] = column
+
+
+def rows_with(batch: Batch, metrics: list[str]) -> Mask:
+    mask = np.zeros(batch.size, bool)
+    for rows, _ in (batch.columns[name] for name in metrics):
+        if len(rows) == batch.size == rows[-1] + 1:
+            return np.ones(batch.size, bool)
+        mask[rows] = True
+    return mask

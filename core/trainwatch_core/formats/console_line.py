@@ -116,7 +116,7 @@ def _judge(layout: Layout, texts: tuple[str, ...]) -> None:
         opens_with_step = layout.step == 0 and len(names.words(texts[0])) == 1 and bool(layout.metrics)
         assigned = all(texts[place].rstrip().endswith((":", "=")) for place in layout.metrics.values())
         layout.reports = (
-            bool(losses) or any(map(names.is_gradient_norm, layout.metrics)) or opens_with_step and assigned
+            bool(losses) or any(map(names.is_gradient_norm, layout.metrics)) or (opens_with_step and assigned)
         )
     elif len(layout.metrics) > 1:
         layout.reports = any(map(names.is_whole_loss, losses)) or (bool(losses) and "it/s" in "".join(texts))

@@ -36,6 +36,7 @@ class JsonLines(LineFormat):
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options)
         self._shape: Shape = {}
+        self._was_clean = True
         self._crashes = CrashWatcher()
 
     @classmethod
@@ -70,7 +71,8 @@ class JsonLines(LineFormat):
 
             for sample in (*lines[:BULK_BYTES].split(b"\n", 3)[:3], *lines[-4096:].splitlines()[-2:]):
                 self._learn(read_object(sample.decode(errors="replace")))
-            if bulk := read_bulk(lines, self._shape):
+            if bulk := read_bulk(lines, self._shape, self._was_clean):
+                self._was_clean = bulk.clean
                 for name, (numbers, texts) in bulk.texts.items():
                     for row, text in zip(numbers, texts, strict=True):
                         rows.add_text(row, name, text)

@@ -38,18 +38,22 @@ _MOST_CELLS_PER_BYTE = 2  # beyond this the log is so sparse that a dense table 
 @dataclass
 class Bulk:
     size: int
+    clean: bool = True
     columns: dict[str, Column] = field(default_factory=dict)
     texts: dict[str, tuple[list[int], list[str]]] = field(default_factory=dict)
     refused: list[tuple[int, bytes]] = field(default_factory=list)
 
 
-def read_bulk(data: bytes, shape: Shape) -> Bulk | None:
-    """None if the piece has keys that `shape` lacks, or is otherwise no job for polars."""
+def read_bulk(data: bytes, shape: Shape, hopeful: bool) -> Bulk | None:
+    """None if the piece has keys that `shape` lacks, or is otherwise no job for polars.
+
+    `hopeful` first tries the piece as it is, which is twice as quick if it works.
+    """
     size = _occurrences(data, "\n") + (not data.endswith(b"\n"))
     if not shape or len(shape) * size > _MOST_CELLS_PER_BYTE * len(data):
         return None
     try:
-        if "event" not in shape and (bulk := _read(data, np.arange(size), size, shape)):
+        if hopeful and "event" not in shape and (bulk := _read(data, np.arange(size), size, shape)):
             return bulk
     except pl.exceptions.PolarsError:
         pass
@@ -70,6 +74,7 @@ def _read_regular_lines(data: bytes, size: int, shape: Shape) -> Bulk | None:
     kept = lines.filter(fits).str.replace_many(tokens).str.join("\n").cast(pl.Binary).item()
     bulk = _read(kept, np.flatnonzero(fits.to_numpy()), len(lines), shape) if kept else None
     if bulk:
+        bulk.clean = len(kept) == len(data) - 1  # nothing was dropped or swapped
         refused = np.flatnonzero(~fits.to_numpy()).tolist()
         bulk.refused = list(zip(refused, lines.filter(~fits).cast(pl.Binary).to_list(), strict=True))
     return bulk
@@ -98,15 +103,16 @@ def _read(data: bytes, rows: Ints, size: int, shape: Shape) -> Bulk | None:
             continue
         if name in bulk.columns or name in bulk.texts:
             return None
-        own_rows = rows if present == len(rows) else rows[series.is_not_null().to_numpy()]
-        series = series.drop_nulls()
         if series.dtype == pl.String:
+            own_rows, series = rows[series.is_not_null().to_numpy()], series.drop_nulls()
             if series.str.len_bytes().gt(300).any():  # may be a stand-in, spelled out
                 return None
             colons += int(series.str.count_matches(":", literal=True).sum())
             bulk.texts[name] = own_rows.tolist(), series.to_list()
             continue
-        values = series.to_numpy()
+        own_rows, values = rows, series.to_numpy()
+        if present < len(rows):
+            own_rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
         if np.abs(values).max() > 1e307:
             values = np.select([values == number for number in _STAND_INS], list(_STAND_INS.values()), values)
         bulk.columns[name] = Column(own_rows, values)
@@ -129,4 +135,5 @@ def _schema(shape: Shape) -> dict[str, pl.DataType]:
 
 
 def _occurrences(data: bytes, character: str) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+    codes, stride = np.frombuffer(data, np.uint8), 1 << 16  # small enough to stay in the cache
+    return sum(int(np.count_nonzero(codes[at : at + stride] == ord(character))) for at in range(0, len(codes), stride))

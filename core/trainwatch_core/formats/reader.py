@@ -15,7 +15,7 @@ from trainwatch_core.formats.jsonl import JsonLines
 from trainwatch_core.formats.transcript import Transcript
 from trainwatch_core.sources.base import Source
 
-PIECE_BYTES = 8 << 20
+PIECE_BYTES = 4 << 20
 _SLOW_PIECE_BYTES = 1 << 20  # console text is parsed in Python, and a piece should not hold up the screen
 _HOLE_SECONDS = 5  # how long NUL bytes may take to be filled in
 _ABANDONED_SECONDS = 600  # after this, a last line will not get its newline

@@ -4,18 +4,19 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from google_crc32c import value as crc32c
+from numpy.typing import NDArray
 
-from trainwatch_core import limits
-from trainwatch_core.arrays import Floats, Ints
+from trainwatch_core import limits, names
+from trainwatch_core.arrays import Ints
 from trainwatch_core.formats.base import Format, ReadOptions
-from trainwatch_core.formats.batch import Batch, Column
+from trainwatch_core.formats.batch import Batch, Column, rows_with
 
 _HEADER = struct.Struct("<QI")
-_CHECKSUM = struct.Struct("<I")
+_TIME_BYTES = 9
 _POSSIBLE_HEADER = re.compile(rb"(?=[^\0].{3}\0{4}|\0[^\0].{2}\0{4})", re.DOTALL)
 
 # Field numbers in event.proto, summary.proto and tensor.proto.
@@ -25,6 +26,8 @@ _SIMPLE_VALUE, _TENSOR = 2, 8
 _CONTENT, _FLOAT_VALUES, _DOUBLE_VALUES = 4, 5, 6
 _TENSOR_TYPES = {1: "<f4", 2: "<f8", 3: "<i4", 9: "<i8", 19: "<f2"}
 
+Checksums = TypeVar("Checksums", int, Ints)
+
 
 class _Scalar(NamedTuple):
     tag: str
@@ -32,8 +35,7 @@ class _Scalar(NamedTuple):
     offset: int
 
 
-def _masked_crc(data: bytes) -> int:
-    crc: int = crc32c(data)
+def _masked(crc: Checksums) -> Checksums:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
@@ -42,7 +44,7 @@ def _length_at(data: bytes, position: int) -> int | None:
     if position + _HEADER.size > len(data):
         return None
     length, checksum = _HEADER.unpack_from(data, position)
-    return length if checksum == _masked_crc(data[position : position + 8]) else None
+    return length if checksum == _masked(crc32c(data[position : position + 8])) else None
 
 
 class EventFile(Format):
@@ -53,51 +55,75 @@ class EventFile(Format):
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options)
         self._lengths: dict[bytes, int] = {}
-        self._layouts: dict[bytes, _Scalar] = {}
 
     @classmethod
     def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
         return None if _length_at(head, 0) is None else -1
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
-        places: dict[tuple[str, str], list[int]] = defaultdict(list)
-        starts: list[int] = []
-        steps: list[int] = []
-        position, known_lengths, layouts = 0, self._lengths, self._layouts
-        step, step_field = 0, b"\xff"
-        while position + 16 <= len(data):
-            start = position + 12
-            length = known_lengths.get(data[position:start]) or self._learn_length(data, position)
-            if length is not None and start + length + 4 > len(data):
-                break
-            record = data[start : start + (length or 0)]
-            if length is None or _CHECKSUM.unpack_from(data, start + length)[0] != _masked_crc(record):
-                resumed = _next_record(data, position + 1)
-                if resumed is None and len(data) < limits.LINE_BYTES:
-                    break  # the bytes may yet be filled in
-                self.skipped += 1
-                position = resumed or len(data)
-                continue
-            position = start + length + 4
-            # Records of one tag differ only in time, step and value, so the layout of each tag is decoded once.
-            summary = 9 + len(step_field)
-            if record[9:summary] != step_field:
-                step, summary = _step_of(record)
-                step_field = record[9:summary] or b"\xff"
-            opening = record[summary : summary + 6 + record[summary + 5]] if length > summary + 5 else b""
-            if known := layouts.get(opening):
-                places[known[:2]].append(start + summary + known[2])
-            elif scalars := self._decode(record, summary, opening):
-                for scalar in scalars:
-                    places[scalar[:2]].append(start + scalar.offset)
-            else:
-                continue
-            starts.append(start)
-            steps.append(step)
-        if final and position < len(data):
+        used, starts, records = self._split(data)
+        batches = []
+        if records:
+            stops = starts + np.fromiter(map(len, records), np.int64, len(records))
+            checksums = _masked(np.fromiter(map(crc32c, records), np.int64, len(records)))
+            sound = checksums == _numbers_at(data, stops, "<u4")
+            if not sound[-1] and not final:  # its bytes may yet be filled in
+                used, starts, stops, sound = int(starts[-1]) - _HEADER.size, starts[:-1], stops[:-1], sound[:-1]
+            self.skipped += int((~sound).sum())
+            timed = sound & (stops - starts > _TIME_BYTES) & (_numbers_at(data, starts, "u1") == _WALL_TIME << 3 | 1)
+            batches = [self._batch(data, starts[timed], stops[timed])] if timed.any() else []
+        if final and used < len(data):
             self.skipped += 1
-            position = len(data)
-        return position, [_gather(data, np.array(starts, np.int64), steps, places)] if starts else []
+            used = len(data)
+        return used, batches
+
+    def _split(self, data: bytes) -> tuple[int, Ints, list[bytes]]:
+        """The whole records, where each starts, and where the last ends."""
+        starts, records = [], []
+        position, size, known_length = 0, len(data), self._lengths.get
+        while (start := position + 12) + 4 <= size:
+            length = known_length(data[position:start]) or self._learn_length(data, position)
+            if length is None:
+                resumed = _next_record(data, position + 1)
+                if resumed is None and size < limits.LINE_BYTES:
+                    break
+                self.skipped += 1
+                position = resumed or size
+            elif start + length + 4 <= size:
+                position = start + length + 4
+                starts.append(start)
+                records.append(data[start : position - 4])
+            else:
+                break
+        return position, np.array(starts, np.int64), records
+
+    def _batch(self, data: bytes, starts: Ints, stops: Ints) -> Batch:
+        """Records of one tag differ only in time, step and value, so each tag's layout is decoded just once."""
+        steps, summaries = _steps(data, starts)
+        tag_ends = np.minimum(summaries + 6 + _numbers_at(data, summaries + 5, "u1"), stops)
+        rows_by_opening: dict[bytes, list[int]] = defaultdict(list)
+        for row, opening in enumerate(map(data.__getitem__, map(slice, summaries.tolist(), tag_ends.tolist()))):
+            rows_by_opening[opening].append(row)
+        places: dict[tuple[str, str], list[Ints]] = defaultdict(list)
+        for opening, listed in rows_by_opening.items():
+            rows = np.array(listed)
+            scalars = self._decode(data[starts[rows[0]] : stops[rows[0]]])
+            if len(scalars) == 1 and _is_one_short_value(opening, stops[rows] - summaries[rows]):
+                places[scalars[0][:2]].append(summaries[rows] + scalars[0].offset - (summaries - starts)[rows[0]])
+                continue
+            for row in listed:
+                for scalar in scalars if row == listed[0] else self._decode(data[starts[row] : stops[row]]):
+                    places[scalar[:2]].append(starts[row : row + 1] + scalar.offset)
+        batch, every_row = Batch(len(starts)), np.arange(len(starts))
+        batch.add("step", Column(every_row, steps.astype(np.float64)))
+        batch.add("time", Column(every_row, _numbers_at(data, starts + 1, "<f8")))
+        for (tag, dtype), found in places.items():
+            offsets = np.sort(np.concatenate(found))
+            with np.errstate(invalid="ignore"):
+                values = _numbers_at(data, offsets, dtype).astype(np.float64)
+            name = f"{tag} (tag)" if names.plain(tag) in ("step", "time", *names.RANK_KEYS) else tag
+            batch.add(name, Column(np.searchsorted(starts, offsets) - 1, values))
+        return batch.take(rows_with(batch, [name for name in batch.columns if name not in ("step", "time")]))
 
     def _learn_length(self, data: bytes, position: int) -> int | None:
         length = _length_at(data, position)
@@ -105,16 +131,25 @@ class EventFile(Format):
             self._lengths[data[position : position + 12]] = length
         return length
 
-    def _decode(self, record: bytes, summary: int, opening: bytes) -> list[_Scalar]:
+    def _decode(self, record: bytes) -> list[_Scalar]:
         try:
-            scalars = list(_scalars(record)) if record[0] == _WALL_TIME << 3 | 1 else []
+            return list(_scalars(record))
         except (IndexError, ValueError):
             self.skipped += 1
             return []
-        usual = len(opening) > 6 and opening[0] == _SUMMARY << 3 | 2 and opening[1] == len(record) - summary - 2 < 128
-        if len(scalars) == 1 and usual and opening[3] == opening[1] - 2 and len(self._layouts) < limits.METRICS:
-            self._layouts[opening] = scalars[0]._replace(offset=scalars[0].offset - summary)
-        return scalars
+
+
+def _is_one_short_value(opening: bytes, sizes: Ints) -> bool:
+    """Whether these records are a summary of one value, whose lengths and tag the opening holds in full."""
+    keys = _SUMMARY << 3 | 2, _VALUE << 3 | 2, _TAG << 3 | 2
+    is_summary = len(opening) > 6 and tuple(opening[0:6:2]) == keys and opening[3] == opening[1] - 2 < 126
+    return is_summary and bool((sizes == opening[1] + 2).all())
+
+
+def _numbers_at(data: bytes, offsets: Ints, dtype: str) -> NDArray[Any]:
+    unaligned: NDArray[Any] = np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))
+    found: NDArray[Any] = unaligned[np.minimum(offsets, len(unaligned) - 1)]
+    return found
 
 
 def _next_record(data: bytes, position: int) -> int | None:
@@ -122,15 +157,17 @@ def _next_record(data: bytes, position: int) -> int | None:
     return next((start for start in candidates if _length_at(data, start) is not None), None)
 
 
-def _step_of(record: bytes) -> tuple[int, int]:
-    """An event's step, which follows its time unless it is 0, and where the next field starts."""
-    if record[9:10] != bytes([_STEP << 3]):
-        return 0, 9
-    try:
-        step, end = _varint(record, 10)
-    except (IndexError, ValueError):
-        return 0, 9
-    return step - (1 << 64) if step >> 63 else step, end
+def _steps(data: bytes, starts: Ints) -> tuple[Ints, Ints]:
+    """Each event's step, a varint that follows its time unless it is 0, and where its next field starts."""
+    going = _numbers_at(data, starts + _TIME_BYTES, "u1") == _STEP << 3
+    steps, positions = np.zeros(len(starts), np.int64), starts + _TIME_BYTES + going
+    for shift in range(0, 64, 7):
+        if not going.any():
+            break
+        septets = _numbers_at(data, positions, "u1").astype(np.int64) * going
+        steps |= (septets & 0x7F) << shift
+        positions, going = positions + going, septets >= 0x80
+    return steps, positions
 
 
 def _varint(data: bytes, position: int) -> tuple[int, int]:
@@ -176,21 +213,3 @@ def _scalars(record: bytes) -> Iterator[_Scalar]:
                 span = tensor.get(_CONTENT) or tensor.get(_FLOAT_VALUES) or tensor.get(_DOUBLE_VALUES)
             if dtype and span and span[1] - span[0] == int(dtype[2]):
                 yield _Scalar(tag, dtype, span[0])
-
-
-def _gather(data: bytes, starts: Ints, steps: list[int], places: dict[tuple[str, str], list[int]]) -> Batch:
-    def values_at(offsets: Ints, dtype: str) -> Floats:
-        unaligned = np.ndarray(len(data) - int(dtype[2]) + 1, dtype, data, strides=(1,))
-        with np.errstate(invalid="ignore"):
-            values: Floats = unaligned[offsets].astype(np.float64)
-        return values
-
-    every_row = np.arange(len(starts))
-    batch = Batch(len(starts))
-    batch.add("step", Column(every_row, np.array(steps, np.float64)))
-    batch.add("time", Column(every_row, values_at(starts + 1, "<f8")))
-    for (tag, dtype), found in places.items():
-        offsets = np.array(found, np.int64)
-        name = f"{tag} (tag)" if tag in ("step", "time", "rank") else tag
-        batch.add(name, Column(np.searchsorted(starts, offsets) - 1, values_at(offsets, dtype)))
-    return batch

@@ -1,4 +1,4 @@
-"""Hugging Face's trainer_state.json: one JSON document that holds the whole history."""
+"""Hugging Face's trainer_state.json: one JSON document that holds the whole history. Or that history alone."""
 
 import json
 import re
@@ -8,6 +8,10 @@ from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.formats.batch import Batch
 from trainwatch_core.formats.rows import Rows
 
+_OPENING = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*(?:\{[^{}\[\]]*"log_history"\s*:\s*\[|\[\s*\{[^{}]*(?:loss|"step)"\s*:\s*[-\dNI])'
+)
+
 
 class TrainerState(Format):
     name = "trainer_state"
@@ -15,15 +19,15 @@ class TrainerState(Format):
 
     @classmethod
     def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
-        opening = re.match(rb'(?:\xef\xbb\xbf)?\s*\{[^{}\[\]]*"log_history"\s*:\s*\[', head)
-        return -1 if opening else None
+        return -1 if _OPENING.match(head) else None
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
         if not data.strip():
             return len(data), []
         rows = Rows()
         try:
-            state = json.loads(data) if data.rstrip().endswith(b"}") else {}
+            state = json.loads(data) if data.rstrip().endswith((b"}", b"]")) else {}
+            state = {"log_history": state} if isinstance(state, list) else state
             history = [entry for entry in state["log_history"] if isinstance(entry, dict)]
             for row, entry in enumerate(history):
                 rows.add_object(row, entry)

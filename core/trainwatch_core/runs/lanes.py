@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainwatch_core import names
-from trainwatch_core.formats.batch import EVALUATION, LINE, Batch, Column
+from trainwatch_core.formats.batch import EVALUATION, LINE, Batch, Column, rows_with
 from trainwatch_core.runs.repeats import RepeatFilter
 from trainwatch_core.runs.run import Run
-from trainwatch_core.runs.steps import StepCounter, columns_named, rows_with
+from trainwatch_core.runs.steps import StepCounter, columns_named
 
 
 @dataclass
@@ -66,7 +66,8 @@ class Lanes:
         # A console's traceback is about the whole job, whichever rank printed it, so every rank is told.
         shared = np.zeros(batch.size, bool)
         shared[list(batch.events) if LINE in batch.columns else []] = True
-        present = set(np.unique(ranks[~shared]).tolist())
+        own_ranks = ranks[~shared]
+        present = set(np.unique(own_ranks[np.diff(own_ranks, prepend=-1) != 0]).tolist())
         for rank in sorted((present | run.tracks.keys() if shared.any() else present) or {self._default_rank}):
             own = batch.take(shared | (ranks == rank))
             yield rank, Batch(own.size, dict(own.columns), own.events)

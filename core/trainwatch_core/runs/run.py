@@ -19,9 +19,11 @@ class Run:
         self._chosen_roles = chosen_roles
 
     def track(self, rank: int) -> Track:
-        if rank not in self.tracks and len(self.tracks) >= limits.RANKS:
-            raise TrainwatchError(f"more than the limit of {limits.RANKS:,} ranks")
-        return self.tracks.setdefault(rank, Track())
+        if rank not in self.tracks:
+            if len(self.tracks) >= limits.RANKS:
+                raise TrainwatchError(f"more than the limit of {limits.RANKS:,} ranks")
+            self.tracks[rank] = Track()
+        return self.tracks[rank]
 
     @property
     def measuring(self) -> dict[int, Track]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainwatch_core.arrays import Floats, Growing, Ints
+from trainwatch_core.arrays import Floats, Growing, Ints, Sharing
 from trainwatch_core.runs.keys import ATTEMPT, attempt_of, first_key, step_of
 
 FAN_OUT = 64
@@ -115,8 +115,8 @@ class SeriesView:
 
 
 class Series:
-    def __init__(self) -> None:
-        self.keys = Growing(np.int64)
+    def __init__(self, common_keys: Growing[np.int64] | None = None) -> None:
+        self.keys = Growing(np.int64) if common_keys is None else Sharing(common_keys)
         self.values = Growing(np.float64)
         self._levels: list[list[Growing[np.float64]]] = []
         self._view = SeriesView(self.keys.items, self.values.items, (), math.nan, math.nan, 0)
@@ -149,7 +149,9 @@ class Series:
                     lowest_at = len(before) + int(np.argmax(added == finite.min()))
                 low, high = float(np.fmin(low, finite.min())), float(np.fmax(high, finite.max()))
             nonfinite = before.nonfinite + len(added) - len(finite)
-            self._view = SeriesView(self.keys.items, self.values.items, self._summarise(), low, high, nonfinite, lowest_at)
+            self._view = SeriesView(
+                self.keys.items, self.values.items, self._summarise(), low, high, nonfinite, lowest_at
+            )
         return self._view
 
     def _summarise(self) -> tuple[Buckets, ...]:

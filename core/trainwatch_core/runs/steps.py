@@ -7,20 +7,13 @@ import numpy as np
 
 from trainwatch_core import limits, names
 from trainwatch_core.arrays import Floats, Ints, Mask
-from trainwatch_core.formats.batch import EVALUATION, Batch
+from trainwatch_core.formats.batch import EVALUATION, Batch, rows_with
 
 
 def columns_named(batch: Batch, keys: tuple[str, ...]) -> list[str]:
     """The batch's columns that spell one of `keys`, in the order of the keys."""
     found = [name for name in batch.columns if names.plain(name) in keys and not name.startswith("\0")]
     return sorted(found, key=lambda name: (keys.index(names.plain(name)), name.startswith("_"), name))
-
-
-def rows_with(batch: Batch, metrics: list[str]) -> Mask:
-    mask = np.zeros(batch.size, bool)
-    for name in metrics:
-        mask[batch.columns[name].rows] = True
-    return mask
 
 
 class StepCounter:

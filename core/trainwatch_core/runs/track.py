@@ -1,16 +1,17 @@
 """What one rank of one run has logged."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from trainwatch_core import limits, names
-from trainwatch_core.arrays import Floats, Ints
+from trainwatch_core.arrays import Floats, Growing, Ints
 from trainwatch_core.errors import TrainwatchError
-from trainwatch_core.formats.batch import EVALUATION, EVENT, LINE, Batch, Column, Event
+from trainwatch_core.formats.batch import EVALUATION, EVENT, LINE, Batch, Column, Event, rows_with
 from trainwatch_core.runs.keys import ATTEMPT, attempt_of, step_of
 from trainwatch_core.runs.series import Series
-from trainwatch_core.runs.steps import columns_named, rows_with
+from trainwatch_core.runs.steps import columns_named
 
 EARLIEST_TIME = 1e8  # a smaller `time` is a duration, as detectron2 and MMEngine log it
 
@@ -51,8 +52,11 @@ class Track:
         measured = rows_with(batch, list(batch.columns))
         losses = list(filter(names.is_training_loss, batch.columns))
         trained = rows_with(batch, losses) if losses or self._has_loss() else measured
+        common_keys: dict[int, Growing[np.int64]] = defaultdict(lambda: Growing(np.int64))
         for name, column in batch.columns.items():
-            self.series.setdefault(name, Series()).extend(keys[column.rows], column.values)
+            if name not in self.series:
+                self.series[name] = Series(common_keys[len(column.rows)])
+            self.series[name].extend(keys[column.rows], column.values)
         _note_firsts(self.clock, keys[measured], times[measured])
         if lines is not None:
             _note_firsts(self.lines, keys[trained], lines[trained])

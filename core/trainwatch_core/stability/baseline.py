@@ -18,14 +18,12 @@ _P90_SIGMAS = 1.2816
 
 def block_of(samples: Ints) -> Ints:
     """The refresh that is in force at each sample."""
-    late = EVERY_SAMPLE_UNTIL + (samples - EVERY_SAMPLE_UNTIL) // STRIDE
-    return np.where(samples < EVERY_SAMPLE_UNTIL, samples, late)
+    return np.minimum(samples, EVERY_SAMPLE_UNTIL + (samples - EVERY_SAMPLE_UNTIL) // STRIDE)
 
 
 def sample_of(blocks: Ints) -> Ints:
     """How many samples each refresh has seen."""
-    late = EVERY_SAMPLE_UNTIL + (blocks - EVERY_SAMPLE_UNTIL) * STRIDE
-    return np.where(blocks < EVERY_SAMPLE_UNTIL, blocks, late)
+    return np.maximum(blocks, EVERY_SAMPLE_UNTIL + (blocks - EVERY_SAMPLE_UNTIL) * STRIDE)
 
 
 def slow_window(seen: Ints) -> Ints:
@@ -118,10 +116,14 @@ class Baseline(Trace):
         self._surprises.extend(np.nan_to_num(self.values[known:] - predicted))
         if len(blocks):
             floor, slow = _sorted_windows(self.values, seen, slow_window(seen), (0, 0.5))
-            usual, high = _sorted_windows(self._surprises.items, seen, np.minimum(seen, NOISE_WINDOW), (0.5, 0.9))
+            # Noise changes slowly, and its long window is the costly one, so it refreshes less often.
+            ends, places = np.unique(
+                np.where(seen < NOISE_WINDOW, seen, seen - seen % SLOW_WINDOW), return_inverse=True
+            )
+            usual, high = _sorted_windows(self._surprises.items, ends, np.minimum(ends, NOISE_WINDOW), (0.5, 0.9))
             self._tables["slow"].extend(slow)
             self._tables["floor"].extend(floor)
-            self._tables["noise"].extend((high - usual) / _P90_SIGMAS)
+            self._tables["noise"].extend((high - usual)[places] / _P90_SIGMAS)
 
     def line(self, centre: Floats, blocks: Ints, sigmas: Floats | float, skewed: bool = True) -> Floats:
         """The value that lies `sigmas` above `centre`. A positive series is measured in ratios, as its tail is long."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 from trainwatch_core.formats.transcript import Transcript
@@ -74,7 +73,11 @@ class RunView:
     def metric_names(self) -> list[str]:
         """Those with a role first, and bookkeeping last."""
         roles = self.roles
-        leading = [name for name in (roles.loss, roles.val_loss, roles.grad_norm, roles.reward, roles.lr) if name in self.metrics]
+        leading = [
+            name
+            for name in (roles.loss, roles.val_loss, roles.grad_norm, roles.reward, roles.lr)
+            if name in self.metrics
+        ]
         return [*dict.fromkeys([*leading, *sorted(self.metrics, key=is_bookkeeping)])]
 
     @property

@@ -34,7 +34,9 @@ class _Version(argparse.Action):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a file or folder to browse; a log is followed")
+    parser.add_argument(
+        "path", nargs="?", type=Path, metavar="PATH", help="a file or folder to browse; a log is followed"
+    )
     parser.add_argument("--follow", nargs="+", action="extend", default=[], metavar="SOURCE", help=SOURCE_HELP)
     parser.add_argument("--listen", action="append", default=[], metavar="ADDRESS", help="tcp://HOST:PORT or unix:PATH")
     parser.add_argument("--record", type=Path, metavar="FILE", help="append the lines that a socket or pipe brings")
@@ -97,7 +99,9 @@ def _add_demo(session: "Session", whole: bool) -> None:
     session.add(Replay("the demo", recording, head_start, _DEMO_LINES_A_SECOND), "demo (replay)")
 
 
-def _build_app(session: "Session", hooks: "Hooks", arguments: argparse.Namespace, sources: list[str], path: Path | None) -> "TrainwatchApp":
+def _build_app(
+    session: "Session", hooks: "Hooks", arguments: argparse.Namespace, sources: list[str], path: Path | None
+) -> "TrainwatchApp":
     from rich.console import Console
 
     from trainwatch_core.gpus import GpuReader

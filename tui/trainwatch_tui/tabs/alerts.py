@@ -44,7 +44,9 @@ class RecentAlerts(Canvas):
             step, ink = f" {alert.step:,}", "" if alert.is_open else "quiet"
             label = f"NaN/Inf {alert.metric}" if alert.kind == "nonfinite" else alert.kind.replace("_", " ")
             rows.append([symbol, (fitted(label, width - 2 - len(step)), ink), (step, "quiet")])
-            rows += [[("  " + line, "quiet")] for line in wrapped(words, width - 2, height // len(entries) - 1) if roomy]
+            rows += [
+                [("  " + line, "quiet")] for line in wrapped(words, width - 2, height // len(entries) - 1) if roomy
+            ]
         return rows or [[("None so far", "quiet")]]
 
 
@@ -64,7 +66,10 @@ class AlertList(RowList):
         entries = _entries(run)
         self._alerts = [alert for alert, _, _ in entries]
         # New incidents come in at the top, and must not pull the selection away.
-        self.selected = next((row for row, alert in enumerate(self._alerts) if chosen and alert.identity == chosen.identity), self.selected)
+        self.selected = next(
+            (row for row, alert in enumerate(self._alerts) if chosen and alert.identity == chosen.identity),
+            self.selected,
+        )
         shown = self.window(len(entries), height)
         self.frame([("Incidents", "strong")], self.position(shown))
         if run is None or not entries:
@@ -107,7 +112,9 @@ class AlertDetail(Canvas):
             return []
         where = [f"step {alert.step:,}", alert.metric, wording.outcome(alert, run)]
         self.frame([(alert.kind, alert.severity), ("  " + " · ".join(filter(None, where)), "quiet")])
-        note = run.checkpoint_notes.get(alert.incident, "") + " Press o to open it, or d to diff it with the next." * bool(alert.checkpoint)
+        note = run.checkpoint_notes.get(
+            alert.incident, ""
+        ) + " Press o to open it, or d to diff it with the next." * bool(alert.checkpoint)
         paragraphs = (("", alert.message, ""), ("◆ ", note, "ok"), ("→ ", alert.advice, "accent"))
         return [
             [(f" {symbol if place == 0 else ' ' * len(symbol)}{line}", ink)]

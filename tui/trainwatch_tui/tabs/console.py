@@ -31,7 +31,10 @@ class ConsoleLines(RowList):
         for number in shown:
             severity = alerts.get(number)
             text = fitted(run.transcript.line(number)[self._shift :], width - digits - 2)
-            cells = [(f"{number + 1:>{digits}}", "quiet"), (f"{wording.SYMBOLS[severity] if severity else ' '} {text}", severity or "")]
+            cells = [
+                (f"{number + 1:>{digits}}", "quiet"),
+                (f"{wording.SYMBOLS[severity] if severity else ' '} {text}", severity or ""),
+            ]
             rows.append(cells if self._follows else self.highlighted(number, cells, width))
         return rows
 

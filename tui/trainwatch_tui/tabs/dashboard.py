@@ -89,7 +89,11 @@ class Dashboard(ChartPane):
 
     def _arrange_charts(self, run: RunView, width: int, height: int) -> None:
         roles = run.roles
-        others = [name for name in run.metric_names if name not in (roles.loss, roles.val_loss) and _is_worth_a_chart(run, name)]
+        others = [
+            name
+            for name in run.metric_names
+            if name not in (roles.loss, roles.val_loss) and _is_worth_a_chart(run, name)
+        ]
         leading = [roles.loss or next(iter(others), run.metric_names[0])]
         order = [self.opened] if self.opened in run.metrics else [*dict.fromkeys([*leading, *others])]
         small = min(_MOST_SMALL_CHARTS, int(width * 0.7) // _SMALL_CHART_WIDTH) if height >= 36 else 0

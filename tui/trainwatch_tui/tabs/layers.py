@@ -35,7 +35,9 @@ class HeatMap(RowList):
         names = list(run.layers)
         self.rows_each = max(1, min(3, (height - 1) // len(names)))
         shown = self.window(len(names), height - 1)
-        legend = [cell for shade, label in _LEGEND for cell in ((" " + self._glyph(shade), f"shade{shade}"), (label, "quiet"))]
+        legend = [
+            cell for shade, label in _LEGEND for cell in ((" " + self._glyph(shade), f"shade{shade}"), (label, "quiet"))
+        ]
         self.frame([("Gradient norm against each layer's normal", "strong"), (" ", ""), *self.position(shown)], legend)
         self._gutter = min(max(cell_len(printable(name)) for name in names) + 2, width // 3)
         self._columns = columns = width - self._gutter - _RATIO_WIDTH
@@ -48,13 +50,26 @@ class HeatMap(RowList):
         for row in shown:
             series = run.layers[names[row]]
             shades = heat.shades(series, ruler, span, columns).tolist()
-            ratio = float(series.values[-1 if cursor is None else ruler.nearest(series, cursor)]) / heat.normal_of(series)
+            ratio = float(series.values[-1 if cursor is None else ruler.nearest(series, cursor)]) / heat.normal_of(
+                series
+            )
             ink = ("critical" if names[row] in blamed else "") + " selected" * (row == self.selected)
-            label = [(fitted(names[row], self._gutter - 2, keep_end=True), ink), ("◂ " if names[row] in blamed else "  ", "critical")]
-            figure = (f"{number(ratio, 2)}{'×' * (ratio == ratio)}".rjust(_RATIO_WIDTH), "quiet" if ratio < 3 else "warning")
+            label = [
+                (fitted(names[row], self._gutter - 2, keep_end=True), ink),
+                ("◂ " if names[row] in blamed else "  ", "critical"),
+            ]
+            figure = (
+                f"{number(ratio, 2)}{'×' * (ratio == ratio)}".rjust(_RATIO_WIDTH),
+                "quiet" if ratio < 3 else "warning",
+            )
             for line in range(self.rows_each):
-                cells = [("│", "plain") if place == cursor_cell else (self._glyph(shade, line > 0), f"shade{max(shade, 0)}") for place, shade in enumerate(shades)]
-                strip = [("".join(glyph for glyph, _ in group), ink) for ink, group in groupby(cells, lambda cell: cell[1])]
+                cells = [
+                    ("│", "plain") if place == cursor_cell else (self._glyph(shade, line > 0), f"shade{max(shade, 0)}")
+                    for place, shade in enumerate(shades)
+                ]
+                strip = [
+                    ("".join(glyph for glyph, _ in group), ink) for ink, group in groupby(cells, lambda cell: cell[1])
+                ]
                 named = line == self.rows_each // 2
                 rows.append([*(label if named else [(" " * self._gutter, "")]), *strip, *[figure] * named])
         axis = Grid(width - _RATIO_WIDTH, 1)

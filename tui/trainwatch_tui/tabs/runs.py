@@ -11,8 +11,8 @@ from textual.containers import Vertical
 from textual.message import Message
 
 from trainwatch_core.charts.plot import Cells
-from trainwatch_core.stability.alerts import RANK_OF
 from trainwatch_core.inspection.files import natural_key
+from trainwatch_core.stability.alerts import RANK_OF
 from trainwatch_core.text import number
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
@@ -60,7 +60,11 @@ class RunTable(RowList):
 
     def draw(self, width: int, height: int) -> list[Cells]:
         board = self.board
-        runs = sorted((run for run in board.latest.runs if self._box.accepts(run.name)), key=_ORDERS[self._order], reverse=self._reversed)
+        runs = sorted(
+            (run for run in board.latest.runs if self._box.accepts(run.name)),
+            key=_ORDERS[self._order],
+            reverse=self._reversed,
+        )
         chosen = self.names[self.selected] if self.selected < len(self.names) else board.run.name if board.run else None
         self.names = [run.name for run in runs]
         self.selected = self.names.index(chosen) if chosen in self.names else self.selected
@@ -69,7 +73,9 @@ class RunTable(RowList):
         room = width - sum(_WIDTHS.values()) - 4
         self._widths = {"run": max(8, min(max(map(len, self.names), default=0) + 2, room * 2 // 3))} | _WIDTHS
         arrow = {self._order: "▴" if self._reversed else "▾"}
-        rows: list[Cells] = [[("  " + "".join(self._cell(name, name + arrow.get(name, "")) for name in _ORDERS), "quiet")]]
+        rows: list[Cells] = [
+            [("  " + "".join(self._cell(name, name + arrow.get(name, "")) for name in _ORDERS), "quiet")]
+        ]
         for row in shown:
             run = runs[row]
             state, state_ink = state_cells(run)
@@ -89,7 +95,9 @@ class RunTable(RowList):
         return rows
 
     def _cell(self, column: str, text: str) -> str:
-        return text.rjust(self._widths[column]) if column in ("step", "loss", "best") else text.ljust(self._widths[column])
+        return (
+            text.rjust(self._widths[column]) if column in ("step", "loss", "best") else text.ljust(self._widths[column])
+        )
 
     def action_open(self) -> None:
         if self.names:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
@@ -71,7 +72,9 @@ class Canvas(Widget):
         self.board = board
         self._rows: Sequence[Cells] = ()
         self._strips: dict[int, Strip] = {}
+        self._styles: dict[str, Style] = {}
         self._frame: object = None
+        self._width = 0
 
     def draw(self, width: int, height: int) -> Sequence[Cells]:
         raise NotImplementedError
@@ -80,35 +83,44 @@ class Canvas(Widget):
         """Only the rows that have changed are painted again."""
         width, height = self.size
         before, self._rows = self._rows, self.draw(width, height) if width and height else ()
-        if restyled:
+        if restyled or width != self._width:
+            self._width = width
             self._strips.clear()
+            self._styles.clear()
             self.refresh()
             return
-        for y in range(max(len(before), len(self._rows))):
-            if before[y : y + 1] != self._rows[y : y + 1]:
-                self._strips.pop(y, None)
-                self.refresh(Region(0, y, width, 1))
+        changed = [y for y in range(max(len(before), len(self._rows))) if before[y : y + 1] != self._rows[y : y + 1]]
+        for y in changed:
+            self._strips.pop(y, None)
+        if changed:
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
 
     def on_resize(self) -> None:
-        self.redraw(restyled=True)
+        self.redraw()
 
     def on_show(self) -> None:
         self.redraw(restyled=True)
 
     def render_line(self, y: int) -> Strip:
         if y not in self._strips:
-            inks, base = inks_of(self.app), self.rich_style
-            cells = self._rows[y] if y < len(self._rows) else []
-            segments = [Segment(text, sum((inks[name] for name in ink.split()), base)) for text, ink in cells]
-            self._strips[y] = Strip(segments).adjust_cell_length(self.size.width, base)
+            segments = [Segment(text, self._style(ink)) for text, ink in (self._rows[y] if y < len(self._rows) else ())]
+            self._strips[y] = Strip(segments).adjust_cell_length(self._width, self._style(""))
         return self._strips[y]
+
+    def _style(self, ink: str) -> Style:
+        if ink not in self._styles:
+            inks, base = inks_of(self.app), self._style("") if ink else self.rich_style
+            self._styles[ink] = sum((inks[name] for name in ink.split()), base)
+        return self._styles[ink]
 
     def frame(self, title: Iterable[tuple[str, str]], subtitle: Iterable[tuple[str, str]] = ()) -> None:
         inks = inks_of(self.app)
         wanted = [*title], [*subtitle], id(inks)
         if wanted != self._frame:
             self._frame = wanted
-            top, bottom = (Text.assemble(*((printable(text), inks[ink]) for text, ink in cells)) for cells in wanted[:2])
+            top, bottom = (
+                Text.assemble(*((printable(text), inks[ink]) for text, ink in cells)) for cells in wanted[:2]
+            )
             self.border_title, self.border_subtitle = top, bottom
 
 

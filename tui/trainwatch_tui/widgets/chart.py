@@ -41,7 +41,9 @@ class Chart(Canvas, can_focus=True):
         board = self.board
         positive = self.prefers_log and all(curve.series.high > 0 and curve.series.low >= 0 for curve in self.curves)
         log = board.log_scales.get(self.metric, positive or None)
-        self.plot = plot.draw(self.curves, board.marks(), board.view, board.view.visible(board.extent), log, (width, height))
+        self.plot = plot.draw(
+            self.curves, board.marks(), board.view, board.view.visible(board.extent), log, (width, height)
+        )
         self.frame(self._legend(width), self._notes(self.plot))
         return self.plot.rows
 

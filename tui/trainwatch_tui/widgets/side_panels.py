@@ -10,8 +10,8 @@ from textual.message import Message
 from trainwatch_core.charts.columns import NONFINITE, SPARKS, sparkline, trend
 from trainwatch_core.charts.plot import Cells
 from trainwatch_core.gpus import GpuReading
-from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.runs.keys import step_of
+from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.text import duration, number, printable
 from trainwatch_tui.board import Board
 from trainwatch_tui.widgets.canvas import Canvas, RowList, fitted
@@ -70,7 +70,9 @@ class RunFacts(Canvas):
         facts = []
         for name in (run.roles.loss, run.roles.val_loss):
             if name in run.metrics and math.isfinite((series := run.metrics[name]).low):
-                facts.append((f"best {name}", f"{number(series.low)} at {step_of(int(series.keys[series.lowest_at])):,}"))
+                facts.append(
+                    (f"best {name}", f"{number(series.low)} at {step_of(int(series.keys[series.lowest_at])):,}")
+                )
         if run.clock:
             facts.append(("elapsed", duration(run.clock.last - run.clock.values[0])))
         if run.checkpoints:
@@ -107,11 +109,16 @@ class GpuPanel(Canvas):
 
     def _spark(self, place: int, field: str, ceiling: float | None, width: int) -> tuple[str, str]:
         values = [getattr(readings[place], field) for readings in self.history if place < len(readings)]
-        marks = [" " if value is None or not ceiling else SPARKS[min(len(SPARKS) - 1, int(len(SPARKS) * value / ceiling))] for value in values]
+        marks = [
+            " " if value is None or not ceiling else SPARKS[min(len(SPARKS) - 1, int(len(SPARKS) * value / ceiling))]
+            for value in values
+        ]
         return "".join(marks[-width:] if width > 0 else []).rjust(width), "accent"
 
     def _figures(self, reading: GpuReading) -> tuple[str, str, str, str]:
-        used, total = (None if amount is None else amount / 2**30 for amount in (reading.memory_used, reading.memory_total))
+        used, total = (
+            None if amount is None else amount / 2**30 for amount in (reading.memory_used, reading.memory_total)
+        )
         return (
             f"{_or_unknown(reading.utilisation)}%",
             f"{_or_unknown(used)}/{_or_unknown(total)} GB",
@@ -124,7 +131,12 @@ class GpuPanel(Canvas):
         fields = (("load", "utilisation", 100), ("memory", "memory_used", reading.memory_total))
         fields += (("temp", "temperature", 100), ("power", "power", reading.power_limit))  # type: ignore[assignment]
         rows = [
-            [(f"{reading.index if label == 'load' else '':<2}", "strong"), (f"{label:<7}", "quiet"), self._spark(place, field, ceiling, width - 20), (figure.rjust(11), "")]
+            [
+                (f"{reading.index if label == 'load' else '':<2}", "strong"),
+                (f"{label:<7}", "quiet"),
+                self._spark(place, field, ceiling, width - 20),
+                (figure.rjust(11), ""),
+            ]
             for (label, field, ceiling), figure in zip(fields, self._figures(reading), strict=True)
         ]
         if reading.throttling:
@@ -150,13 +162,20 @@ class RankTable(Canvas):
             return []
         blamed = {alert.rank: alert for alert in run.alerts if alert.is_open and alert.rank is not None}
         ranks = sorted(run.ranks, key=lambda rank: rank.rank not in blamed)[: height - 1]
-        self.frame([(f"Ranks {len(run.ranks)}", "strong")], [(f"{len(ranks)} shown", "quiet")] * (len(ranks) < len(run.ranks)))
+        self.frame(
+            [(f"Ranks {len(run.ranks)}", "strong")], [(f"{len(ranks)} shown", "quiet")] * (len(ranks) < len(run.ranks))
+        )
         headings = ("step", "loss", "norm", "work s")[: max(1, (width - 5) // 8)]
         each = min(11, (width - 5) // len(headings))
         rows: list[Cells] = [[("rank " + "".join(heading.rjust(each) for heading in headings), "quiet")]]
         for rank in sorted(ranks, key=lambda rank: rank.rank):
-            values = [f"{rank.step:,}", *("" if value is None else number(value) for value in (rank.loss, rank.grad_norm, rank.work_seconds))]
+            values = [
+                f"{rank.step:,}",
+                *("" if value is None else number(value) for value in (rank.loss, rank.grad_norm, rank.work_seconds)),
+            ]
             alert = blamed.get(rank.rank)
-            line = f"{rank.rank:<3}{'▲' if alert else ' '} " + "".join(value.rjust(each) for value in values[: len(headings)])
+            line = f"{rank.rank:<3}{'▲' if alert else ' '} " + "".join(
+                value.rjust(each) for value in values[: len(headings)]
+            )
             rows.append([(line + (f"  {alert.kind}" if alert and width > 60 else ""), alert.severity if alert else "")])
         return rows

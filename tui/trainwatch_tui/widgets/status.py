@@ -46,7 +46,11 @@ class StatusBar(Canvas):
         if loaded is not None:
             right += [("reading ", "quiet"), *bar(loaded, 10), (f" {loaded:.0%}", "quiet")]
         elif run and (run.last_write or run.state != "unknown"):
-            age = f"{' ·' * (run.state != 'unknown')} {duration(self._clock() - run.last_write)} ago" if run.last_write else ""
+            age = (
+                f"{' ·' * (run.state != 'unknown')} {duration(self._clock() - run.last_write)} ago"
+                if run.last_write
+                else ""
+            )
             right += [state_cells(run), (age, "quiet")]
         room = width - width_of(right) - 1
         left = self._progress(run, room) if run else [(fitted(self._label, max(0, room)).rstrip(), "strong")]
@@ -76,7 +80,19 @@ class Banner(Canvas):
         run, notices = self.board.live_run, list(self.board.latest.notices)
         if run is None:
             self.styles.height = 1
-            return [[(fitted("No run yet." if notices else "Open a log in Files to follow it." * (self.board.latest.loaded is None), width), "quiet")]]
+            return [
+                [
+                    (
+                        fitted(
+                            "No run yet."
+                            if notices
+                            else "Open a log in Files to follow it." * (self.board.latest.loaded is None),
+                            width,
+                        ),
+                        "quiet",
+                    )
+                ]
+            ]
         badge = f" {wording.verdict(run.health)} "
         room = max(1, width - len(badge) - 1)
         lines = wrapped(self._reason(run), room, 2 if self.screen.size.height >= 20 else 1)

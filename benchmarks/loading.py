@@ -1,0 +1,190 @@
+"""How quickly a long run reaches the screen, beside TensorBoard, `wandb leet` and a plain loop."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import psutil
+
+import sample_logs
+from measure import PEERS, PRODUCT, Cost, Result, cost_of
+from pseudo_terminal import Terminal
+
+SIZE = (160, 48)
+REPEATS = 3
+OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+_LOOP = """
+import json, sys
+from collections import defaultdict
+columns = defaultdict(list)
+for line in open(sys.argv[1]):
+    try:
+        for key, value in json.loads(line).items():
+            columns[key].append(value)
+    except ValueError:
+        pass
+"""
+_WANDB_RUN = """
+import json, sys, wandb
+run = wandb.init(dir=sys.argv[2], settings=wandb.Settings(x_disable_stats=True, silent=True))
+for row in map(json.loads, open(sys.argv[1])):
+    del row["time"]
+    run.log(row, step=row.pop("step"))
+run.finish()
+"""
+
+
+def peak_megabytes(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
+
+
+def dashboard(log: Path, steps: int, repeats: int = REPEATS) -> tuple[float, Cost]:
+    """From starting the process: its first frame, and the frame that shows the last step."""
+    runs = []
+    for _ in range(repeats):
+        with Terminal(PRODUCT, "--follow", log, size=SIZE) as terminal:
+            first = terminal.time_of("Dashboard") - terminal.started
+            last = terminal.time_of(f"step {steps:,}") - terminal.started
+            terminal.drain(0.5)
+            runs.append((first, Cost(last, peak_megabytes(terminal.process.pid))))
+    return min(first for first, _ in runs), min((cost for _, cost in runs), key=lambda cost: cost.seconds)
+
+
+def tensorboard(folder: Path, steps: int) -> float:
+    """From starting the process until its API serves the last step."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [
+        PEERS / "tensorboard",
+        "--logdir",
+        folder,
+        "--load_fast",
+        "true",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    address = f"http://127.0.0.1:{port}/data/plugin/scalars/scalars?run=.&tag={sample_logs.METRICS[-1]}"
+    opener, started = build_opener(ProxyHandler({})), time.perf_counter()
+    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    try:
+        while time.perf_counter() - started < 300:
+            try:
+                if json.load(opener.open(address))[-1][1] == steps:
+                    return time.perf_counter() - started
+            except (OSError, IndexError):
+                pass
+            time.sleep(0.05)
+        raise TimeoutError("TensorBoard never served the last step")
+    finally:
+        for child in psutil.Process(process.pid).children(recursive=True):
+            child.kill()
+        process.kill()
+        process.wait()
+
+
+def leet(log: Path, steps: int, scratch: Path) -> tuple[float, float]:
+    environment = OFFLINE | {"WANDB_CONFIG_DIR": str(scratch), "WANDB_CACHE_DIR": str(scratch)}
+    subprocess.run(
+        [PEERS / "python", "-c", _WANDB_RUN, log, scratch], env=environment | {"HOME": str(scratch)}, check=True
+    )
+    runs = []
+    for _ in range(REPEATS):
+        command = PEERS / "wandb", "leet", "run", next(scratch.glob("wandb/offline-*"))
+        with Terminal(*command, size=SIZE, env=environment) as terminal:
+            runs.append([terminal.time_of(words) - terminal.started for words in ("h: help", str(steps))])
+    return min(first for first, _ in runs), min(last for _, last in runs)
+
+
+def _faster(work: str, ours: float, peer: str, theirs: float, wanted: float) -> Result:
+    return Result(
+        work, f"{ours:.2f} s", f"{peer} {theirs:.2f} s: {theirs / ours:.1f}×", f"{wanted:g}×", theirs / ours >= wanted
+    )
+
+
+def _a_million_steps(scratch: Path) -> list[Result]:
+    steps = 10**6
+    clean, messy = (
+        sample_logs.write_jsonl(scratch / "1m.jsonl", steps),
+        sample_logs.write_messy_jsonl(scratch / "messy.jsonl", steps),
+    )
+    events = sample_logs.write_events(scratch / "1m", steps)
+    (_, ours), (_, ours_messy) = dashboard(clean, steps), dashboard(messy, steps)
+    loop, loop_messy = (cost_of(sys.executable, "-c", _LOOP, log, repeats=2).seconds for log in (clean, messy))
+    floor = cost_of(sys.executable, "-c", "import polars, sys; polars.read_ndjson(sys.argv[1])", clean).seconds
+    work = "1M steps of JSONL to charts and verdict"
+    return [
+        _faster(work, ours.seconds, "TensorBoard", min(tensorboard(events, steps) for _ in range(REPEATS)), 2),
+        _faster("the same", ours.seconds, "`json.loads` loop", loop, 3),
+        Result(
+            "the same, peak memory",
+            f"{ours.megabytes:.0f} MB",
+            f"(`polars.read_ndjson` alone: {floor:.2f} s)",
+            "under 400 MB",
+            ours.megabytes < 400,
+        ),
+        _faster(
+            "the same with NaN, sparse rows, junk and a torn tail",
+            ours_messy.seconds,
+            "`json.loads` loop",
+            loop_messy,
+            2.5,
+        ),
+    ]
+
+
+def _shorter_runs(scratch: Path) -> list[Result]:
+    steps = 10**5
+    log, events = (
+        sample_logs.write_jsonl(scratch / "100k.jsonl", steps),
+        sample_logs.write_events(scratch / "100k", steps),
+    )
+    (first, ours), (_, ours_events) = dashboard(log, steps), dashboard(events, steps)
+    first = max(first, dashboard(scratch / "1m.jsonl", 10**6)[0])
+    leet_first, leet_last = leet(log, steps, scratch)
+    board = min(tensorboard(events, steps) for _ in range(REPEATS))
+    share = ours_events.seconds / board
+    return [
+        _faster("100k steps to the last step on screen", ours.seconds, "`wandb leet`", leet_last, 10),
+        Result(
+            "100k steps of event files",
+            f"{ours_events.seconds:.2f} s",
+            f"TensorBoard {board:.2f} s: {share:.2f}× its time",
+            "within 1.5×",
+            share <= 1.5,
+        ),
+        _faster("first frame, the slower of 100k and 1M steps", first, "`wandb leet`", leet_first, 1),
+    ]
+
+
+def _ten_times(scratch: Path) -> list[Result]:
+    def many(count: int) -> tuple[str, ...]:
+        return (*sample_logs.METRICS, *(f"metric_{number}" for number in range(count - len(sample_logs.METRICS))))
+
+    writers = {
+        "10M steps against 1M": lambda path, scale: sample_logs.write_jsonl(path, scale * 10**6),
+        "2,000 metrics against 200, for 2,000 steps": lambda path, scale: sample_logs.write_jsonl(
+            path, 2000, many(scale * 200)
+        ),
+        "100 MB of console output against 10": lambda path, scale: sample_logs.write_console(path, scale * 10),
+    }
+    results = []
+    for work, write in writers.items():
+        small, large = (cost_of(PRODUCT, "check", write(scratch / "scaled.log", scale), repeats=2) for scale in (1, 10))
+        time_ratio, memory_ratio = large.seconds / small.seconds, large.megabytes / small.megabytes
+        ours = f"{large.seconds:.1f} s, {large.megabytes:.0f} MB"
+        ratios = f"{time_ratio:.1f}× the time, {memory_ratio:.1f}× the memory"
+        results.append(Result(f"`check`: {work}", ours, ratios, "10× at most", max(time_ratio, memory_ratio) <= 10))
+    (scratch / "scaled.log").unlink()
+    return results
+
+
+def results(scratch: Path) -> list[Result]:
+    return [*_a_million_steps(scratch), *_shorter_runs(scratch), *_ten_times(scratch)]
