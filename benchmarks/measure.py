@@ -1,15 +1,21 @@
 """What every benchmark shares: a result row, and the time and memory of a command."""
 
-import os
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PRODUCT = Path(sys.executable).parent / "trainwatch-tui"
 PEERS = ROOT / ".peers" / "bin"
+# A child starts with its parent's peak memory, so a small process launches the one that is measured.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(os.waitstatus_to_exitcode(status), time.perf_counter() - started, usage.ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,9 @@ def cost_of(*command: object, repeats: int = 3) -> Cost:
     """Wall time and peak resident memory of the quickest of a few runs."""
     costs = []
     for _ in range(repeats):
-        started = time.perf_counter()
-        process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in ((0, 1) if command[0] == PRODUCT else (0,)):  # our 1 is a finding
-            raise RuntimeError(f"{command} ended with status {process.returncode}")
-        costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6))
+        report = subprocess.check_output([sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)], text=True)
+        status, seconds, kilobytes = map(float, report.split())
+        if status not in ((0, 1) if command[0] == PRODUCT else (0,)):  # our 1 is a finding
+            raise RuntimeError(f"{command} ended with status {status}")
+        costs.append(Cost(seconds, kilobytes * 1024 / 1e6))
     return min(costs, key=lambda cost: cost.seconds)

@@ -27,8 +27,8 @@ class Config:
 
 def load_config(path: Path | None) -> Config:
     """The named file, or the one in the current folder, or the defaults."""
-    if path is None and not (path := Path(FILE_NAME)).exists():
-        return Config()
+    if path is None:
+        return load_config(Path(FILE_NAME)) if Path(FILE_NAME).exists() else Config()
     try:
         return _config_from(tomllib.loads(path.read_text("utf-8-sig")))
     except OSError as error:

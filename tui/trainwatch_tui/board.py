@@ -105,14 +105,14 @@ class Board:
             if name in run.metrics:
                 label = name if len(runs) == 1 else run.name
                 curves.append(Curve(label, run.metrics[name], self.ink_of(run), self.ruler(run), run.bands.get(name)))
-            if role == "loss" and len(runs) == 1 and run.roles.val_loss in run.metrics:
+            for name in run.present(run.roles.val_loss) if role == "loss" and len(runs) == 1 else ():
                 ink = "curve1" if self.ink_of(run) != "curve1" else "curve0"
-                curves.append(Curve(run.roles.val_loss, run.metrics[run.roles.val_loss], ink, self.ruler(run)))
+                curves.append(Curve(name, run.metrics[name], ink, self.ruler(run)))
         return curves
 
     def _leading_series(self, run: RunView) -> list[SeriesView]:
-        names = (run.roles.loss, run.roles.val_loss, run.roles.grad_norm, *run.metric_names[:1])
-        return [run.metrics[name] for name in names if name in run.metrics] or list(run.layers.values())[:1]
+        names = run.present(run.roles.loss, run.roles.val_loss, run.roles.grad_norm, *run.metric_names[:1])
+        return [run.metrics[name] for name in names] or list(run.layers.values())[:1]
 
     @property
     def extent(self) -> Span:

@@ -1,6 +1,7 @@
 """The command line: picks a command and turns its errors into one line and an exit status."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -27,6 +28,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    gc.set_threshold(50_000)  # collecting after every 700 new objects only slows the start
+    sys.setswitchinterval(0.0005)  # or each return from polars waits 5 ms for whichever thread is running Python
     try:
         status = _run(words)
         sys.stdout.flush()

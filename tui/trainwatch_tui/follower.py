@@ -15,8 +15,10 @@ from trainwatch_core.watch.hooks import Alarm, Alarms, Hooks
 from trainwatch_core.watch.session import POLL_SECONDS, Session
 from trainwatch_core.watch.views import Snapshot
 
-_FRAME_SECONDS = 0.16
-_LOADING_FRAME_SECONDS = 0.4
+_FRAME_SECONDS = 0.14
+_FLOODED_FRAME_SECONDS = 0.29  # nobody can follow single steps at hundreds a second
+_FLOOD_RATE = 200
+_LOADING_FRAME_SECONDS = 0.6
 _GPU_SECONDS = 2
 
 
@@ -41,6 +43,13 @@ class SomethingFailed(Message):
 @dataclass
 class GpusRead(Message):
     readings: tuple[GpuReading, ...]
+
+
+def _frame_seconds(snapshot: Snapshot) -> float:
+    if snapshot.loaded is not None:
+        return _LOADING_FRAME_SECONDS
+    rate = sum(run.arrival_rate or 0 for run in snapshot.runs)
+    return _FLOODED_FRAME_SECONDS if rate > _FLOOD_RATE else _FRAME_SECONDS
 
 
 class Follower:
@@ -77,13 +86,14 @@ class Follower:
             raise
 
     def _read_forever(self) -> None:
-        shown, due = None, 0.0
+        shown, due = Snapshot(loaded=0), time.monotonic() + _LOADING_FRAME_SECONDS
         while not self._stopping.is_set():
             self._take_requests()
             busy = self._session.read()
-            if time.monotonic() >= due and (snapshot := self._session.snapshot()) is not shown:
+            just_loaded = shown.loaded is not None and self._session.is_settled
+            if (just_loaded or time.monotonic() >= due) and (snapshot := self._session.snapshot()) is not shown:
+                due = time.monotonic() + _frame_seconds(snapshot)
                 self._post(SnapshotTaken(shown := snapshot))
-                due = time.monotonic() + (_FRAME_SECONDS if snapshot.loaded is None else _LOADING_FRAME_SECONDS)
                 for alarm in self._alarms.new_in(snapshot):
                     self._hooks.fire(alarm)
                     self._post(AlarmRaised(alarm))

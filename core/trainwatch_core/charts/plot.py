@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,7 +76,7 @@ class Grid:
         for codes, inks in zip(self.codes, self.inks, strict=True):
             text = codes.tobytes().decode("utf-32-le")
             cuts = [0, *(np.flatnonzero(inks[1:] != inks[:-1]) + 1).tolist(), len(text)]
-            rows.append([(text[start:stop], names[inks[start]]) for start, stop in zip(cuts, cuts[1:], strict=False)])
+            rows.append([(text[start:stop], names[inks[start]]) for start, stop in pairwise(cuts)])
         return rows
 
 
@@ -147,7 +148,7 @@ def _draw_y_axis(grid: Grid, ticks: list[Tick], scale: Scale, gutter: int, rows:
     for row in range(rows):
         grid.write(row, gutter - 1, "│", "frame")
     for value, label in ticks:
-        row = int(round((1 - float(scale.share(np.array(value)).clip(0, 1))) * (4 * rows - 1))) // 4
+        row = round((1 - float(scale.share(np.array(value)).clip(0, 1))) * (4 * rows - 1)) // 4
         grid.write(row, 0, label.rjust(gutter - 2), "quiet")
         grid.write(row, gutter - 1, "┤", "frame")
 
@@ -213,7 +214,7 @@ def _dots(piece: _Piece, scale: Scale, span: Span, kernel: float, shape: tuple[i
     columns, heights = piece.columns, np.arange(height)[:, None]
 
     def depth(values: Floats) -> Floats:
-        return (1 - scale.share(values).clip(0, 1)) * (height - 1)
+        return np.asarray((1 - scale.share(values).clip(0, 1)) * (height - 1))
 
     finite = columns.count > 0
     middle = depth(columns.mean)
@@ -258,8 +259,8 @@ def _with_neighbours(
     outside = [index for index in (first - 1, after) if part.start <= index < part.stop]
     at = (ruler.place(series.keys[outside]) - span[0]) / (2 * half)
     values = series.values[outside]
-    places = np.concatenate(
-        (piece.columns.places, np.where(at < width / 2, np.minimum(at, -0.5), np.maximum(at, width - 0.5)))
+    places: Floats = np.concatenate(
+        (piece.columns.places * 1.0, np.where(at < width / 2, np.minimum(at, -0.5), np.maximum(at, width - 0.5)))
     )
     order = np.argsort(places)
     return places[order], np.concatenate((middle, depth(np.where(np.isfinite(values), values, np.nan))))[order]

@@ -2,6 +2,7 @@
 
 import re
 import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,6 +20,7 @@ PIECE_BYTES = 4 << 20
 _SLOW_PIECE_BYTES = 1 << 20  # console text is parsed in Python, and a piece should not hold up the screen
 _HOLE_SECONDS = 5  # how long NUL bytes may take to be filled in
 _ABANDONED_SECONDS = 600  # after this, a last line will not get its newline
+_READ_AHEAD = ThreadPoolExecutor(1, "read-ahead")
 _WORTH_A_LOOK = re.compile(rb"(?i)loss|step|epoch|event")
 
 
@@ -27,6 +29,8 @@ class Reading:
     batches: list[Batch] = field(default_factory=list)
     size: int = 0
     rewound: bool = False  # the rows start from the top again, and may repeat what was read
+    skipped_before: int = 0  # lines that were skipped before that rewind, and would be counted twice by a repeat
+    has_more: bool = False  # more is waiting already
 
 
 class LogReader:
@@ -37,7 +41,7 @@ class LogReader:
         self.parser: Format = (known or Console)(options)
         self.transcript = Transcript()
         self.bytes_read = 0
-        self.starved = False  # the last piece held no whole unit, and a larger one is due
+        self._ahead: Future[Reading] | None = None
         self.skipped_earlier = 0  # in the files that this one replaced
         self._options = options
         self._following = following
@@ -61,12 +65,24 @@ class LogReader:
             self.parser.line = self.transcript.newlines
 
     def read(self) -> Reading:
+        """The next piece. While the caller works on it, the one after is parsed on another thread."""
+        ahead, self._ahead = self._ahead, None
+        reading = ahead.result() if ahead else self._read()
+        if reading.has_more and self.source.modified is not None and not isinstance(self.parser, Console):
+            self._ahead = _READ_AHEAD.submit(self._read)
+        return reading
+
+    def close(self) -> None:
+        wait([self._ahead] if self._ahead else [])
+        self.source.close()
+
+    def _read(self) -> Reading:
         reading = Reading()
         slow = isinstance(self.parser, Console) and self._piece_bytes == PIECE_BYTES
         raw = self.source.peek(_SLOW_PIECE_BYTES if slow else self._piece_bytes)
         if self.source.generation != self._generation:
             self._generation, reading.rewound = self.source.generation, True
-            self.skipped_earlier += self.parser.skipped
+            reading.skipped_before = self.parser.skipped
             self._begin()
         if self._at_top:
             self._encoding = byte_order_encoding(raw)
@@ -83,7 +99,8 @@ class LogReader:
             raise TrainwatchError(f"{self.source.name}: {error}") from error
         self._consume(data[:used], reading)
         self._stuck_on = None if used else (data, final)
-        self._resize_pieces(used)
+        reading.has_more = bool(self.source.backlog) and bool(used or self._hole_seen_at is None)
+        self._resize_pieces(is_starved=reading.has_more and not used)
         return reading
 
     def _is_final(self) -> bool:
@@ -144,11 +161,11 @@ class LogReader:
         if isinstance(self.parser, Console):
             self.transcript.append(data)
 
-    def _resize_pieces(self, used: int) -> None:
-        self.starved = not used and bool(self.source.backlog) and self._hole_seen_at is None
-        if used:
-            self._piece_bytes = PIECE_BYTES
-        elif self.starved:
+    def _resize_pieces(self, is_starved: bool) -> None:
+        """A piece that holds no whole line or record must grow."""
+        if not is_starved:
+            self._piece_bytes = self._piece_bytes if self._stuck_on else PIECE_BYTES
+        else:
             if self._piece_bytes >= self.parser.longest_unit * (2 if self._encoding else 1):
                 limit = self.parser.longest_unit >> 20
                 raise TrainwatchError(f"{self.source.name}: one record is larger than the limit of {limit} MiB")

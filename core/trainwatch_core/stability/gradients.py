@@ -58,7 +58,8 @@ class ExplodingGradients(Detector):
         if self.evidence.follows_lr_restart(self.key(onset), self.key(sample)):
             return None
         self._calm_below = usual * self.thresholds.gradient_growth / 3
-        words = f"Gradient norm up {number(now / usual, 2)}× since {at_step(self.key(onset))} ({number(usual)} → {number(now)})."
+        since, rise = at_step(self.key(onset)), f"{number(usual)} → {number(now)}"
+        words = f"Gradient norm up {number(now / usual, 2)}× since {since} ({rise})."
         return self.begin(onset, sample, words)
 
     def _loss_change(self, then: int, now: int) -> float:
@@ -79,7 +80,8 @@ class VanishingGradients(Detector):
 
     def _is_tiny(self, samples: Ints) -> Mask:
         earlier = np.nan_to_num(self.evidence.grad_norm.earlier(block_of(samples)))
-        return np.abs(self.trace.values[samples]) <= self.thresholds.gradient_decay * earlier
+        tiny: Mask = np.abs(self.trace.values[samples]) <= self.thresholds.gradient_decay * earlier
+        return tiny
 
     @property
     def _needed(self) -> int:
@@ -88,7 +90,8 @@ class VanishingGradients(Detector):
     def suspects(self, start: int, stop: int) -> Mask:
         samples = np.arange(start, stop)
         fresh = ~held(self._is_tiny, start, stop, self._needed + 8) | (samples % 256 == 0)
-        return held(self._is_tiny, start, stop, self._needed) & fresh
+        found: Mask = held(self._is_tiny, start, stop, self._needed) & fresh
+        return found
 
     def confirm(self, sample: int) -> Alert | None:
         usual = float(self.evidence.grad_norm.earlier(block_of(np.array([sample])))[0])

@@ -1,6 +1,6 @@
 """Turns a run into its alerts and its stability, under either set of rules."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _UNSTABLE = frozenset(
 @dataclass(frozen=True)
 class Judgement:
     alerts: tuple[Alert, ...] = ()
-    stability: Stability = Stability()
+    stability: Stability = field(default_factory=Stability)
     trouble_since: tuple[tuple[int, int], ...] = ()  # for each critical incident: its number, and its earliest sign
 
 

@@ -11,7 +11,7 @@ from trainwatch_core.stability.alerts import Alert, at_step
 from trainwatch_core.text import duration
 
 _PATIENCE = 5  # times the longest normal gap
-_RATE_SECONDS = 120
+_RATE_SECONDS = 30
 
 
 class Liveness:

@@ -112,12 +112,14 @@ class Overfitting(Detector):
         best = self._best.values[blocks]
         progress = self.evidence.val_loss.starting_level(blocks) - best
         rise = self.thresholds.overfit_rise * np.maximum(np.abs(best), np.minimum(progress, 3 * np.abs(best)))
-        return best + rise
+        lines: Floats = best + rise
+        return lines
 
     def suspects(self, start: int, stop: int) -> Mask:
         samples = np.arange(start, stop)
         high = held(lambda samples: self.trace.values[samples] > self._lines(samples), start, stop, 3)
-        return high & (sample_of(block_of(samples)) == samples)
+        high &= sample_of(block_of(samples)) == samples
+        return high
 
     def confirm(self, sample: int) -> Alert | None:
         values = self.trace.values

@@ -17,7 +17,7 @@ _SILENT_FOR = 20  # rows that the others have logged since
 
 
 def work_times(track: Track) -> Series | None:
-    """Seconds of a rank's own work in each step. Whole steps take equally long on all ranks, as they wait for the last."""
+    """Seconds of a rank's own work in each step. Whole steps take equally long, as all wait for the last."""
     by_key = {names.plain(name): series for name, series in track.series.items()}
     return next((by_key[key] for key in names.WORK_TIME_KEYS if key in by_key), None)
 

@@ -46,7 +46,7 @@ def _tables(run: RunView, for_spreadsheet: bool) -> Iterator[pa.Table]:
     layers = {names.LAYER_PREFIX + name: series for name, series in run.layers.items()}
     for name, series in {**run.metrics, **layers}.items():
         for start in range(0, len(series), _ROWS_AT_ONCE):
-            keys, values = (column[start : start + _ROWS_AT_ONCE] for column in (series.keys, series.values))
+            keys, values = series.keys[start : start + _ROWS_AT_ONCE], series.values[start : start + _ROWS_AT_ONCE]
             times = np.full(len(keys), np.nan)
             if run.clock:
                 places = np.searchsorted(run.clock.keys, keys).clip(max=len(run.clock) - 1)

@@ -24,9 +24,9 @@ class _Input:
     lanes: Lanes
     caught_up: bool = False  # whether its history has been read, so that what comes now is new
     busy: bool = True
-    last_size: int = 0
+    behind: bool = False
     failure: str | None = None
-    skipped_before_rewind: int | None = None
+    skipped_before_rewind: int = 0
 
 
 class Feed:
@@ -65,7 +65,7 @@ class Feed:
 
     @property
     def is_behind(self) -> bool:
-        return any(entry.reader.source.backlog or entry.last_size > _FULL_PIPE_BYTES for entry in self._inputs)
+        return any(entry.behind and not entry.failure for entry in self._inputs)
 
     @property
     def failure(self) -> str | None:
@@ -88,14 +88,15 @@ class Feed:
 
     def _read(self, entry: _Input, now: float) -> None:
         reader, source = entry.reader, entry.reader.source
-        skipped = reader.skipped_earlier
         reading = reader.read()
         if reading.rewound:
             entry.lanes.rewind()
-            entry.skipped_before_rewind = skipped
+            entry.skipped_before_rewind = reading.skipped_before
+            reader.skipped_earlier += reading.skipped_before
         grown = {label for batch in reading.batches for label in entry.lanes.add(batch)}
-        if entry.skipped_before_rewind is not None and entry.lanes.repeated:
-            reader.skipped_earlier, entry.skipped_before_rewind = entry.skipped_before_rewind, None
+        if entry.lanes.repeated:
+            reader.skipped_earlier -= entry.skipped_before_rewind
+            entry.skipped_before_rewind = 0
         if self._following and not self.runs and reader.transcript.size:
             self._run_named(None)  # a job that is still starting has no metrics, but its console is worth showing
         is_new = entry.caught_up or source.modified is None
@@ -105,8 +106,9 @@ class Feed:
                 watched.liveness.saw_history(source.modified)
             elif label in grown or (reading.size and len(self.runs) == 1):  # a progress bar is a sign of life too
                 watched.liveness.saw_growth(now, watched.run.lead.last_key)
-        entry.busy, entry.last_size = bool(reading.size) or reader.starved, reading.size
-        entry.caught_up |= not (source.backlog and entry.busy) and (self._following or not entry.busy)
+        entry.busy = bool(reading.size) or reading.has_more
+        entry.behind = reading.has_more or reading.size > _FULL_PIPE_BYTES
+        entry.caught_up |= not (reading.has_more if self._following else entry.busy)
 
     def notices(self) -> list[str]:
         found = [notice for entry in self._inputs if (notice := entry.failure or entry.reader.source.notice)]
@@ -122,4 +124,4 @@ class Feed:
 
     def close(self) -> None:
         for reader in self.readers:
-            reader.source.close()
+            reader.close()

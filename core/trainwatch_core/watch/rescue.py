@@ -27,7 +27,7 @@ class Examiner:
 
     def rescue(self, checkpoints: tuple[Checkpoint, ...], before_step: int, trouble: int) -> Rescue:
         """`trouble` tells incidents apart, since a later attempt may have written the same checkpoint anew."""
-        passed = []
+        passed: list[str] = []
         for checkpoint in reversed([checkpoint for checkpoint in checkpoints if checkpoint.step < before_step]):
             name, soundness = checkpoint.path.name, self._soundness(checkpoint, trouble)
             if soundness is None:

@@ -173,6 +173,10 @@ class Session:
         return any(feed.is_behind for feed in self._feeds.values())
 
     @property
+    def is_settled(self) -> bool:
+        return all(feed.is_settled for feed in self._feeds.values())
+
+    @property
     def has_ended(self) -> bool:
         """Whether nothing more can ever arrive."""
         return not self._paths and all(feed.has_ended for feed in self._feeds.values())
@@ -191,7 +195,7 @@ class Session:
         notices = [*self._folder_notices, *(notice for feed in feeds for notice in feed.notices())]
         notices += [self._record.notice] if self._record and self._record.notice else []
         loaded = None
-        if not all(feed.is_settled for feed in feeds):
+        if not self.is_settled:
             done = sum(reader.bytes_read for feed in feeds for reader in feed.readers)
             loaded = done / max(1, done + sum(reader.source.backlog for feed in feeds for reader in feed.readers))
         before = self._snapshot

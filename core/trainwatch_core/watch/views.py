@@ -34,6 +34,7 @@ class RunView:
     step: int | None = None
     total_steps: int | None = None
     rate: float | None = None  # steps a second
+    arrival_rate: float | None = None  # the same, as they reach us
     last_write: float | None = None
     skipped_lines: int = 0
     roles: Roles = field(default_factory=Roles)
@@ -69,15 +70,14 @@ class RunView:
     def incidents(self) -> list[Incident]:
         return incidents_of(self.alerts)
 
+    def present(self, *names: str | None) -> list[str]:
+        return [name for name in names if name and name in self.metrics]
+
     @cached_property
     def metric_names(self) -> list[str]:
         """Those with a role first, and bookkeeping last."""
         roles = self.roles
-        leading = [
-            name
-            for name in (roles.loss, roles.val_loss, roles.grad_norm, roles.reward, roles.lr)
-            if name in self.metrics
-        ]
+        leading = self.present(roles.loss, roles.val_loss, roles.grad_norm, roles.reward, roles.lr)
         return [*dict.fromkeys([*leading, *sorted(self.metrics, key=is_bookkeeping)])]
 
     @property

@@ -128,6 +128,7 @@ class WatchedRun:
             step=self._step(),
             total_steps=run.total_steps,
             rate=_logged_rate(run.lead.clock) or self.liveness.arrival_rate(),
+            arrival_rate=self.liveness.arrival_rate() if state == "live" else None,
             last_write=self.liveness.last_write,
             skipped_lines=skipped,
             roles=run.roles,

@@ -94,8 +94,7 @@ class Dashboard(ChartPane):
             for name in run.metric_names
             if name not in (roles.loss, roles.val_loss) and _is_worth_a_chart(run, name)
         ]
-        leading = [roles.loss or next(iter(others), run.metric_names[0])]
-        order = [self.opened] if self.opened in run.metrics else [*dict.fromkeys([*leading, *others])]
+        order = run.present(self.opened) or [*run.present(roles.loss), *others] or run.metric_names
         small = min(_MOST_SMALL_CHARTS, int(width * 0.7) // _SMALL_CHART_WIDTH) if height >= 36 else 0
         order = order[: 1 if height < 14 else 2 + small]
         self._small_row.display = len(order) > 2

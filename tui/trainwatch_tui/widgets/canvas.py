@@ -74,7 +74,7 @@ class Canvas(Widget):
         self._strips: dict[int, Strip] = {}
         self._styles: dict[str, Style] = {}
         self._frame: object = None
-        self._width = 0
+        self._drawn_size = 0, 0
 
     def draw(self, width: int, height: int) -> Sequence[Cells]:
         raise NotImplementedError
@@ -83,8 +83,8 @@ class Canvas(Widget):
         """Only the rows that have changed are painted again."""
         width, height = self.size
         before, self._rows = self._rows, self.draw(width, height) if width and height else ()
-        if restyled or width != self._width:
-            self._width = width
+        resized, self._drawn_size = self._drawn_size != (width, height), (width, height)
+        if restyled or resized:
             self._strips.clear()
             self._styles.clear()
             self.refresh()
@@ -104,7 +104,7 @@ class Canvas(Widget):
     def render_line(self, y: int) -> Strip:
         if y not in self._strips:
             segments = [Segment(text, self._style(ink)) for text, ink in (self._rows[y] if y < len(self._rows) else ())]
-            self._strips[y] = Strip(segments).adjust_cell_length(self._width, self._style(""))
+            self._strips[y] = Strip(segments).adjust_cell_length(self._drawn_size[0], self._style(""))
         return self._strips[y]
 
     def _style(self, ink: str) -> Style:

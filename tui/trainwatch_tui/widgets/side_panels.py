@@ -68,8 +68,8 @@ class RunFacts(Canvas):
         if (run := self.board.run) is None:
             return []
         facts = []
-        for name in (run.roles.loss, run.roles.val_loss):
-            if name in run.metrics and math.isfinite((series := run.metrics[name]).low):
+        for name in run.present(run.roles.loss, run.roles.val_loss):
+            if math.isfinite((series := run.metrics[name]).low):
                 facts.append(
                     (f"best {name}", f"{number(series.low)} at {step_of(int(series.keys[series.lowest_at])):,}")
                 )

@@ -1,0 +1,111 @@
+"""The framing of event files: a length and its checksum, then a record and its checksum."""
+
+import re
+import struct
+from typing import Any, TypeVar
+
+import numpy as np
+from google_crc32c import value as crc32c
+from numpy.typing import NDArray
+
+from trainwatch_core import limits
+from trainwatch_core.arrays import Ints
+
+_HEADER = struct.Struct("<QI")
+_POSSIBLE_HEADER = re.compile(rb"(?=[^\0].{3}\0{4}|\0[^\0].{2}\0{4})", re.DOTALL)
+
+Checksums = TypeVar("Checksums", int, Ints)
+
+
+def _masked(crc: Checksums) -> Checksums:
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+_SHORT_HEADER_CHECKSUMS = np.array([_masked(crc32c(length.to_bytes(8, "little"))) for length in range(256)])
+
+
+def sound_records(data: bytes, final: bool) -> tuple[int, Ints, Ints, int]:
+    """The bytes used, the start and end of each record that its checksum confirms, and the count of the rest."""
+    used, starts, damaged = _split(data) if len(data) >= _HEADER.size + 4 else (0, np.empty(0, np.int64), 0)
+    stops = starts
+    if len(starts):
+        stops = starts + numbers_at(data, starts - _HEADER.size, "<i8")
+        sound = _masked(_checksums(data, starts, stops)) == numbers_at(data, stops, "<u4")
+        damaged += int((~sound).sum())
+        if not sound[-1] and not final:  # its bytes may yet be filled in
+            used, damaged = int(starts[-1]) - _HEADER.size, damaged - 1
+        starts, stops = starts[sound], stops[sound]
+    return (len(data), starts, stops, damaged + 1) if final and used < len(data) else (used, starts, stops, damaged)
+
+
+def length_at(data: bytes, position: int) -> int | None:
+    """The length of the record that starts here, if its header is whole and sound."""
+    if position + _HEADER.size > len(data):
+        return None
+    length, checksum = _HEADER.unpack_from(data, position)
+    return length if checksum == _masked(crc32c(data[position : position + 8])) else None
+
+
+def numbers_at(data: bytes, offsets: Ints, dtype: str) -> NDArray[Any]:
+    unaligned: NDArray[Any] = np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))
+    found: NDArray[Any] = unaligned[np.minimum(offsets, len(unaligned) - 1)]
+    return found
+
+
+def groups(labels: Ints) -> list[Ints]:
+    """The places of each distinct label, in the order of their first appearance."""
+    order = np.argsort(labels)
+    groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    return sorted(map(np.sort, groups), key=lambda places: places[0])
+
+
+def _split(data: bytes) -> tuple[int, Ints, int]:
+    """Where the last whole record ends, where each starts, and how many stretches of junk lay between."""
+    headers, ends = _short_records(data)
+    breaks = np.append(np.flatnonzero(ends[:-1] != headers[1:]), len(headers) - 1)
+    found, position, junk = [headers[:0]], 0, 0
+    while position + _HEADER.size + 4 <= len(data):
+        first = int(np.searchsorted(headers, position))
+        if first < len(headers) and headers[first] == position:  # take the whole chain that starts here
+            last = breaks[np.searchsorted(breaks, first)]
+            found.append(headers[first : last + 1])
+            position = int(ends[last])
+        elif (length := length_at(data, position)) is None:
+            resumed = _next_record(data, position + 1)
+            if resumed is None and len(data) < limits.LINE_BYTES:
+                break
+            junk += 1
+            position = resumed or len(data)
+        elif (end := position + _HEADER.size + length + 4) <= len(data):
+            found.append(np.array([position]))
+            position = end
+        else:
+            break
+    return position, np.concatenate(found) + _HEADER.size, junk
+
+
+def _short_records(data: bytes) -> tuple[Ints, Ints]:
+    """Where every sound header of a record under 256 bytes lies, and where that record ends. Scalars are that short."""
+    codes = np.frombuffer(data, np.uint8)
+    zeros = codes == 0
+    for reach in (1, 2, 3):
+        zeros = zeros[:-reach] & zeros[reach:]
+    headers = np.flatnonzero(zeros[1:])  # seven zero bytes follow
+    lengths = codes[headers]
+    ends = headers + lengths + _HEADER.size + 4
+    sound = (ends <= len(data)) & (numbers_at(data, headers + 8, "<u4") == _SHORT_HEADER_CHECKSUMS[lengths])
+    return headers[sound], ends[sound]
+
+
+def _next_record(data: bytes, position: int) -> int | None:
+    candidates = (match.start() for match in _POSSIBLE_HEADER.finditer(data, position))
+    return next((start for start in candidates if length_at(data, start) is not None), None)
+
+
+def _checksums(data: bytes, starts: Ints, stops: Ints) -> Ints:
+    checksums = np.zeros(len(starts), np.int64)
+    for rows in groups(stops - starts):
+        if length := int(stops[rows[0]] - starts[rows[0]]):
+            records = numbers_at(data, starts[rows], f"V{length}").tolist()
+            checksums[rows] = np.fromiter(map(crc32c, records), np.int64, len(rows))
+    return checksums
