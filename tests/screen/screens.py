@@ -1,0 +1,38 @@
+"""Apps for tests, and what they show."""
+
+from dataclasses import replace
+from importlib import resources
+
+from trainwatch_core.watch.views import Snapshot
+from trainwatch_tui.app import TrainwatchApp
+from watching import read_text
+
+NOW = 1_800_000_000
+
+
+def demo_run(lines=None, **changes):
+    recording = (resources.files("trainwatch_tui") / "demo.jsonl").read_text().splitlines(keepends=True)
+    return replace(read_text("".join(recording[:lines])), source="run.jsonl", last_write=NOW - 1, **changes)
+
+
+def app_of(*runs, **options):
+    return TrainwatchApp(Snapshot(runs), clock=lambda: NOW, **options)
+
+
+def text_of(app):
+    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+
+
+async def shown(pilot, *keys):
+    await pilot.press(*keys)
+    for _ in range(3):
+        await pilot.pause()
+    return text_of(pilot.app)
+
+
+async def until(pilot, words):
+    for _ in range(600):
+        if words in text_of(pilot.app):
+            return
+        await pilot.pause(0.05)
+    raise AssertionError(f"{words!r} never appeared on:\n{text_of(pilot.app)}")
