@@ -117,7 +117,10 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     # torchrun takes --log for an abbreviation of its own options, hence the second name.
     parser.add_argument(
-        "--log", "--output", default="run.jsonl", help="a file, tcp://HOST:PORT or unix:PATH (default: run.jsonl)"
+        "--log",
+        "--output",
+        default="run.jsonl",
+        help="a file, tcp://HOST:PORT or unix:PATH (default: run.jsonl); --output under torchrun",
     )
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--save-every", type=int, default=100, metavar="STEPS", help="0 saves no checkpoints")

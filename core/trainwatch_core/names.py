@@ -59,9 +59,10 @@ _LOSS_WORDS = frozenset({"nll", "xent", "crossentropy", "cost", "losses"})
 _LOSS_SETTINGS = frozenset({"scale", "scaler", "scaling", "weight", "coef", "coeff", "every", "std", "best", "time"})
 _FILLER_WORDS = frozenset({"train", "training", "total", "lm", "step", "batch", "global", "avg", "mean", "value"})
 _GRADIENT_WORDS = frozenset({"grad", "grads", "gradient", "gradients", "gnorm", "gradnorm"})
-_ADVERSARIAL_WORDS = frozenset({"gen", "generator", "disc", "discriminator", "critic", "actor", "policy", "d"})
-_REWARD_WORDS = frozenset({"reward", "rewards", "rew", "return", "returns"})
-_PREFERENCE_WORDS = frozenset({"chosen", "rejected", "margins", "accuracies"})  # DPO's loss is an ordinary one
+_ADVERSARIAL_WORDS = frozenset({"disc", "discriminator", "critic", "actor", "policy", "d"})
+_REWARD_WORDS = frozenset({"reward", "rewards", "rew"})
+_RETURN_WORDS = frozenset({"return", "returns", "ep", "episode", "episodic", "charts", "rollout", "average"})
+_PREFERENCE_WORDS = frozenset({"chosen", "rejected", "margin", "margins", "accuracy", "accuracies", "std"})  # as in DPO
 _BOOKKEEPING_WORDS = frozenset({"eta", "percentage", "runtime", "elapsed", "time", "consumed", "flos", "batches"})
 
 _remembered = lru_cache(maxsize=1 << 16)
@@ -113,7 +114,12 @@ def is_gradient_norm(name: str) -> bool:
 
 
 def is_bookkeeping(name: str) -> bool:
-    return plain(name) in EPOCH_KEYS or not _BOOKKEEPING_WORDS.isdisjoint(words(name))
+    parts = words(name)
+    return (
+        plain(name) in EPOCH_KEYS
+        or not _BOOKKEEPING_WORDS.isdisjoint(parts)
+        or (is_validation(name) and "per" in parts)
+    )
 
 
 def _is_learning_rate(name: str) -> bool:
@@ -121,8 +127,14 @@ def _is_learning_rate(name: str) -> bool:
 
 
 def _is_reward(name: str) -> bool:
-    parts = words(name)
-    return not _REWARD_WORDS.isdisjoint(parts) and _PREFERENCE_WORDS.isdisjoint(parts) and "std" not in parts
+    parts = set(words(name))
+    is_return = parts & {"return", "returns"} and parts <= _RETURN_WORDS | _FILLER_WORDS | VALIDATION_WORDS
+    return bool(parts & _REWARD_WORDS or is_return) and not parts & _PREFERENCE_WORDS
+
+
+def decides_rules(name: str) -> bool:
+    """Whether giving this metric a role could change what is said about the training loss."""
+    return is_training_loss(name) or _is_reward(name)
 
 
 def _qualifiers(name: str) -> list[str]:
@@ -135,7 +147,7 @@ def _plainest(names: Iterable[str], fits: Callable[[str], bool]) -> str | None:
 
     def distance(name: str) -> tuple[int, bool, bool, int, str]:
         parts = words(name)
-        return len(_qualifiers(name)), "test" in parts, is_validation(name), len(parts), name
+        return len(_qualifiers(name)), bool({"test", "cost"} & set(parts)), is_validation(name), len(parts), name
 
     return min(filter(fits, names), key=distance, default=None)
 
@@ -158,7 +170,8 @@ def assign_roles(names: Iterable[str], chosen: Roles) -> Roles:
     metrics = [name for name in names if not name.startswith(LAYER_PREFIX)]
     loss = chosen.loss or _plainest(metrics, is_training_loss)
     reward = chosen.reward or _plainest(metrics, _is_reward)
-    parts = sorted(filter(is_training_loss, metrics)) if loss and not chosen.loss and _qualifiers(loss) else []
+    losses = sorted(filter(is_training_loss, metrics))
+    parts = losses if loss and not chosen.loss and _qualifiers(loss) else []
     return Roles(
         loss=loss,
         val_loss=chosen.val_loss or _plainest(metrics, lambda name: is_loss(name) and is_validation(name)),
@@ -166,5 +179,5 @@ def assign_roles(names: Iterable[str], chosen: Roles) -> Roles:
         lr=chosen.lr or _plainest(metrics, _is_learning_rate),
         reward=reward,
         other_losses=tuple(name for name in parts if name != loss),
-        adversarial=reward is not None or any(_ADVERSARIAL_WORDS.intersection(words(name)) for name in parts),
+        adversarial=reward is not None or any(_ADVERSARIAL_WORDS.intersection(words(name)) for name in losses),
     )

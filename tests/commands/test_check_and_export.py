@@ -3,6 +3,7 @@ import json
 import queue
 import resource
 import subprocess
+import sys
 import threading
 from xml.etree import ElementTree
 
@@ -119,7 +120,8 @@ def test_the_report_shows_names_literally(log):
 @pytest.mark.parametrize(("suffix", "name"), [("parquet", "=1+1"), ("CSV", "'=1+1")])
 def test_export_is_tidy_and_holds_no_formula(log, suffix, name):
     log.write_text(lines([{"step": 1, "time": 1.79e9, "loss": 0.1}, {"step": 2, "loss": np.inf, "=1+1": -3}]))
-    assert command("export", log, "-o", output := log.with_name(f"out.{suffix}")).returncode == 0
+    output = log.with_name(f"out.{suffix}")
+    assert command("export", log, "-o", output).returncode == 0
     table = pl.read_parquet(output) if suffix == "parquet" else pl.read_csv(output)
     assert table.columns == ["run", "step", "time", "metric", "value"]
     assert table.rows() == [
@@ -222,3 +224,26 @@ def test_slow_and_failing_hooks_are_reported_and_block_nothing(chat, monkeypatch
         "--on-alert ended with status 3: no job",
         "--webhook to 127.0.0.1 failed: Internal Server Error",
     ]
+
+
+def test_yesterdays_crash_fires_no_hook_at_todays_job(log):
+    log.write_text(numbered([1]) + '{"event": "crash", "message": "boom"}\n')
+    done = command("check", "--follow", log, "--on-alert", "touch cancelled", cwd=log.parent)
+    assert (done.returncode, log.with_name("cancelled").exists()) == (1, False)
+    assert "no hook was fired" in done.stderr
+
+
+def test_a_history_that_arrives_late_raises_no_alarm(log, follow):
+    watcher, alarms = follow(log), Alarms("critical")
+    alarms.new_in(watcher.look())
+    log.write_text(lines(rows_of(loss=[*LOSS[:50], np.nan]) + rows_of(40, loss=LOSS[40:])))
+    assert (alarms.new_in(watcher.look()), watcher.run().verdict) == ([], "critical")
+
+
+def test_a_job_outlives_a_check_that_cannot_read_it():
+    job = (
+        'print(\'{"event": "start", "trainwatch": 2}\', flush=True); import time; time.sleep(3); print(\'x\' * 999_999)'
+    )
+    with subprocess.Popen([sys.executable, "-c", job], stdout=subprocess.PIPE) as trainer:
+        done = command("check", "--follow", "-", stdin=trainer.stdout)
+    assert (done.returncode, trainer.returncode) == (2, 0)

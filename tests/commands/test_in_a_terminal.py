@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def test_a_real_training_run_is_followed_to_its_cause(tmp_path):
     with Terminal(
-        PRODUCT, "--follow", "run.jsonl", "--on-alert", "cat >> alerts", cwd=tmp_path, size=(120, 30)
+        PRODUCT, "--follow", "run.jsonl", "--on-alert", "cat >> .alerts", cwd=tmp_path, size=(120, 30)
     ) as terminal:
         terminal.wait_for("waiting for run.jsonl")
         flags = "--blow-up", "80", "--steps", "150", "--save-every", "25"
@@ -30,7 +30,7 @@ def test_a_real_training_run_is_followed_to_its_cause(tmp_path):
         terminal.type("q")
         assert terminal.wait_for_exit() == 0
     assert b"\a" in terminal.output
-    assert len((tmp_path / "alerts").read_text().splitlines()) == 1
+    assert len((tmp_path / ".alerts").read_text().splitlines()) == 1
     (run,) = json.loads(command("check", tmp_path, "--json").stdout)["runs"]
     alert = next(alert for alert in run["alerts"] if alert["severity"] == "critical")
     assert (alert["layer"], Path(alert["checkpoint"]).name) == ("blocks.2.mlp", "checkpoint-75")
@@ -78,7 +78,7 @@ def test_a_terminal_shrunk_to_20_by_5_and_back():
         terminal.resize(20, 5)
         terminal.drain(1)
         terminal.resize(100, 30)
-        terminal.wait_for("tokens_per")
+        terminal.wait_for("╭─ Metrics " + "─" * 18)
         assert terminal.process.poll() is None
 
 

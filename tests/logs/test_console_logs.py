@@ -23,6 +23,10 @@ STYLES = {
     "pipes": "| epoch   1 step {0:8} | 200 batches | lr 6.67e-05 | ms/batch 776.32 | loss  {1} | ppl  7366.806",
     "tutorial": "Epoch [1/5], Step [{0}/600], Loss: {1}",
     "MNIST": "Train Epoch: 1 [{0}/60000 (1%)]\tLoss: {1}",
+    "MMEngine": "03/01 10:00:20 - mmengine - INFO - Epoch(train)  [1][{0:4}/700]  lr: 2e-02  eta: 3:12:44  loss: {1}",
+    "DCGAN": "[0/5][{0}/1583]\tLoss_D: {1}\tLoss_G: 5.5",
+    "kohya": "\rsteps:  10%|█ | {0}/100 [00:01<00:09,  9.1it/s, avr_loss={1}]",
+    "torchtune": "\r1|{0}|Loss: {1}:  10%|█ | {0}/100 [00:01<00:09,  9.1it/s]",
     "a tensor": "node-1: step {0} loss tensor({1}, device='cuda:0', grad_fn=<NllLossBackward0>)",
     "a dictionary": "{{'step': {0}, 'loss': '{1}', 'epoch': 0.1}}",
     "a bar": "\rEpoch 0:  10%|█         | {0}/100 [00:01<00:09,  9.1it/s, loss={1}, v_num=0]",
@@ -148,3 +152,42 @@ def test_a_transcript_shows_what_a_terminal_would():
         transcript.append(text[start : start + 9_999])
     assert transcript.line_count == 20_000
     assert all(transcript.line(number) == f"line {number}" for number in range(0, 20_000, 7))
+
+
+def test_lightning_draws_its_bar_twice_a_step_and_resets_it_each_epoch():
+    text, figures, losses = "", "", iter([5.0, 4.0, 4.0, 3.0, 2.0, 1.0])
+
+    def drawn(epoch, done):
+        return f"\rEpoch {epoch}: {33 * done}%|█ | {done}/3 [00:00<00:00, 9.1it/s{figures}]"
+
+    for epoch in (0, 1):
+        text += drawn(max(0, epoch - 1), 0) + drawn(epoch, 0)
+        for done in (1, 2, 3):
+            text += drawn(epoch, done)
+            figures = f", v_num=0, train_loss_step={next(losses)}" + ", val_loss=7.0" * epoch
+            text += drawn(epoch, done)
+        figures += ", val_loss=7.0" * (not epoch)
+        text += drawn(epoch, 3)
+    run = read_text(text + "\n")
+    assert points(run, "train_loss_step") == [(1, 5), (2, 4), (3, 4), (4, 3), (5, 2), (6, 1)]
+    assert (points(run, "val_loss"), run.alerts) == ([(3, 7)], ())
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "Killed\n",
+        "srun: error: n1: task 0: Out Of Memory\n",
+        "Loss is nan, stopping training\n",
+        "Traceback (most recent call last):\n  File x\nsocket.timeout: timed out\n",
+    ],
+)
+def test_other_ways_to_die(ending):
+    assert read_text(TRAINING + ending).state == "crashed"
+
+
+def test_buffered_rows_after_a_fatal_error_do_not_clear_it():
+    assert (
+        read_text(TRAINING + "RuntimeError: CUDA error: an illegal memory access\nstep 3 loss 2.3\n").health
+        == "warning"
+    )

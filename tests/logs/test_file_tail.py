@@ -168,3 +168,28 @@ def test_a_finished_run_does_not_stall(log, follow):
     watcher.look()
     run = watcher.run(after=1000)
     assert (run.state, run.alerts) == ("finished", ())
+
+
+def test_a_writer_that_is_slow_to_leave_a_rotated_file_loses_nothing(log, follow):
+    log.write_text(numbered([1]))
+    watcher = follow(log)
+    watcher.look()
+    log.rename(rotated := log.with_suffix(".1"))
+    log.touch()
+    watcher.look()
+    append(rotated, numbered([2]))
+    append(log, numbered([3]))
+    assert steps(watcher.run()) == [1, 2, 3]
+    rename_over(log, '{"seed": 1}\n' + numbered([1, 2, 3, 4]))
+    assert steps(watcher.run()) == [1, 2, 3, 4]
+
+
+def test_one_long_wait_in_the_past_does_not_excuse_the_next(log, follow):
+    log.write_text(
+        lines({"step": step, "loss": 1, "time": 1.79e9 + step + 43_200 * (step > 2)} for step in range(1, 6))
+    )
+    watcher = follow(log)
+    watcher.look()
+    append(log, numbered([6]))
+    watcher.look()
+    assert watcher.run(after=3100).state == "stalled"

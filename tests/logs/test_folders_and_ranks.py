@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+import sample_logs
 from watching import alarms, append, healthy, lines, numbered, points, read, read_all, rows_of, steps
 
 
@@ -141,8 +142,29 @@ def test_the_checkpoint_is_the_newest_clean_one_before_the_first_sign(log):
 
 
 def test_a_hugging_face_folder_gets_its_checkpoint_while_followed(tmp_path, follow):
-    history = rows_of(loss=[*healthy(30)[0], 0, 0, 0, 0])
+    history = rows_of(loss=[*healthy(29)[0], 0, 0, 0, 0, 0])
     clean, last = save_checkpoint(tmp_path, 20), save_checkpoint(tmp_path, 34, np.nan)
     (last / "trainer_state.json").write_text(json.dumps({"log_history": history}))
     (run,) = follow(tmp_path).until(lambda snapshot: snapshot.runs[0].alerts[0].checkpoint).runs
-    assert (alarms(run), run.alerts[0].checkpoint, steps(run)[-1]) == ([("loss_collapse", 31)], str(clean), 34)
+    assert (alarms(run), run.alerts[0].checkpoint, steps(run)[-1]) == ([("loss_collapse", 30)], str(clean), 34)
+
+
+def test_ranks_that_join_at_a_resume_belong_to_that_attempt(log):
+    first, second = rows_of(loss=healthy(60)[0]), rows_of(51, loss=[*healthy(100)[0][50:], np.nan])
+    write_ranks(log, first + second, second)
+    run = read(log)
+    assert (len(run.loss), run.health) == (111, "critical")
+
+
+def test_event_files_become_one_run_once_checkpoints_show_whose_they_are(tmp_path, follow):
+    sample_logs.write_events(tmp_path / "job" / "runs" / "Dec25_host", 5)
+    watcher = follow(tmp_path)
+    assert watcher.run().name == "job/runs/Dec25_host"
+    save_checkpoint(tmp_path / "job", 5)
+    assert (watcher.run(after=20).name, len(watcher.run().loss)) == ("job", 5)
+
+
+def test_logs_named_for_their_runs_count_whatever_their_format(tmp_path):
+    for name in ("baseline.jsonl", "baseline.csv", "bigger.csv"):
+        write(tmp_path / name, numbered([1]) if name.endswith("jsonl") else "step,loss\n1,2\n")
+    assert [(run.name, run.format) for run in read_all(tmp_path).runs] == [("baseline", "jsonl"), ("bigger", "csv")]

@@ -171,3 +171,12 @@ def test_a_pipe_is_still_shown_when_its_record_cannot_be_written(follow):
     os.close(writing)
     assert watcher.run().state == "finished"
     os.close(reading)
+
+
+def test_a_refused_run_stops_neither_the_others_nor_the_record(path, follow):
+    watcher = follow(listen=[f"unix:{path}"], record=Path("kept.jsonl"))
+    send(path, '{"event": "start", "trainwatch": 2, "run": "new"}\n')
+    watcher.until(lambda snapshot: "log format 2" in snapshot.notices[0])
+    send(path, numbered([1], run="old"))
+    assert watcher.until_step(1).name == "old"
+    assert Path("kept.jsonl").read_text().count("\n") == 2

@@ -27,7 +27,9 @@ def test_json_values_of_every_spelling():
     assert (run.skipped_lines, run.roles.val_loss) == (2, "val/loss")
 
 
-@pytest.mark.parametrize("time", [1790000000, 1790000000000, "2026-09-21T14:13:20Z", "2026-09-21 16:13:20+02:00"])
+@pytest.mark.parametrize(
+    "time", [1790000000, 1790000000000, 1790000000 * 10**9, "2026-09-21T14:13:20Z", "2026-09-21 16:13:20+02:00"]
+)
 def test_times(time):
     run = read_text(lines([{"step": 1, "loss": 1, "time": time}]))
     assert (run.clock.last, list(run.metrics)) == (1790000000, ["loss"])
@@ -249,7 +251,7 @@ def test_lines_past_the_limits_are_skipped_and_counted(log):
     [
         ([{"step": 1} | {f"m{n}": 1 for n in range(limits.METRICS + 1)}], "20,000 metrics"),
         ([{"step": 1, "loss": 1, "run": f"r{n}"} for n in range(limits.RUNS + 1)], "1,000 runs"),
-        ([{"step": n % 2, "loss": 1} for n in range(3 * limits.RESTARTS)], "--step-key"),
+        ([{"step": n % 2 * 9, "loss": 1} for n in range(3 * limits.RESTARTS)], "--step-key"),
     ],
     ids=["metrics", "runs", "restarts"],
 )
@@ -257,3 +259,36 @@ def test_logs_past_the_limits_are_refused(log, rows, words):
     log.write_text(lines(rows))
     with pytest.raises(TrainwatchError, match=words):
         read_all(log)
+
+
+def test_a_spreadsheet_footer_is_no_step():
+    run = read_text("step,loss\n1,3\n2,1\n3,#NUM!\nAverage,2\n")
+    assert (str(points(run)), run.skipped_lines) == ("[(1, 3.0), (2, 1.0), (3, nan)]", 1)
+
+
+@pytest.mark.parametrize("row", ['{{"step": {}, "loss": {}}}\n', '{{"step": {}, "loss": {}, "lr": 1}}\n'])
+def test_a_loss_that_turns_null_or_bare_nan_is_noticed(row):
+    for spelling in ("null", "nan"):
+        run = read_text("".join(row.format(step, 1 / step if step < 20 else spelling) for step in range(1, 30)))
+        assert (alarms(run), run.skipped_lines) == ([("nonfinite", 20)], 0)
+
+
+def test_a_global_step_that_repeats_across_epochs_is_not_reset():
+    rows = [{"step": batch // 4, "epoch": batch // 10, "loss": 1.0} for batch in range(30)]
+    assert steps(read_text(lines(rows))) == [row["step"] for row in rows]
+
+
+def test_the_total_of_one_epoch_does_not_finish_a_run():
+    run = read_text(lines({"epoch": 1, "iter": f"{done}/100", "loss": 1 / done} for done in (50, 100)))
+    assert (run.state, run.total_steps) == ("unknown", None)
+
+
+def test_processes_that_overtake_one_another_do_not_restart_the_run():
+    run = read_text(numbered(step + ahead for step in range(1, 500) for ahead in (0, 2)))
+    assert (len(run.loss), len(run.alerts)) == (998, 3)
+
+
+def test_a_stray_late_row_takes_no_role():
+    rows = [{"step": step, "train/loss": 1 / step if step < 30 else math.nan} for step in range(1, 40)]
+    run = read_text(lines([*rows, {"step": 40, "loss": 1, "eval/reward": 1}]))
+    assert (run.roles.loss, run.roles.adversarial, run.verdict) == ("train/loss", False, "critical")

@@ -222,3 +222,58 @@ def test_bad_settings_are_named(tmp_path, text, words):
     (path := tmp_path / "trainwatch.toml").write_text(text)
     with pytest.raises(TrainwatchError, match=words):
         load_config(path)
+
+
+@pytest.mark.parametrize("sound_rows", [1, 2, 5])
+def test_a_run_that_fails_at_once_is_lost(sound_rows):
+    loss = np.where(np.arange(400) < sound_rows, 2.1, 8.5) * np.random.default_rng(0).lognormal(0, 0.03, 400)
+    run = judge(loss=loss)
+    assert (run.health, run.pressing.kind) == ("critical", "divergence")
+
+
+def test_a_running_mean_that_starts_at_zero_is_not():
+    assert judge(loss=(2 + 4 * np.exp(-np.arange(2000) / 500)) * (1 - 0.98 ** np.arange(1, 2001))).verdict != "critical"
+
+
+def test_a_resume_is_compared_with_where_the_run_stood():
+    loss, _ = healthy(600)
+    before = lines(rows_of(loss=loss))
+    assert alarms(read_text(before + lines(rows_of(501, loss=loss[500:] * 1.1)))) == []
+    assert alarms(read_text(before + lines(rows_of(501, loss=loss[500:] * 3)))) == [("divergence", 501)]
+
+
+def test_one_part_of_a_loss_that_runs_away():
+    loss, _ = healthy(300)
+    run = judge(box_loss=loss, cls_loss=np.where(np.arange(300) < 200, loss, 1e4))
+    assert [(alert.kind, alert.metric, alert.step) for alert in run.alerts] == [("divergence", "cls_loss", 201)]
+
+
+def test_a_loss_that_freezes():
+    assert alarms(judge(loss=np.r_[healthy(200)[0], np.full(30, 1.01)])) == [("stagnation", 201)]
+
+
+def test_bad_norms_count_even_if_they_are_not_in_a_row():
+    loss, norm = healthy(400)
+    spoiled = (np.arange(400) >= 300) & (np.arange(400) % 4 > 0)
+    assert alarms(judge(loss=loss, grad_norm=np.where(spoiled, np.nan, norm))) == [("nonfinite", 302)]
+    assert (
+        alarms(judge(loss=loss, grad_norm=np.where(spoiled & (np.arange(400) % 3 > 0), 1e12, norm)))[0][0]
+        == "exploding_gradients"
+    )
+
+
+def test_a_few_batches_without_labels_do_not_cancel_a_job():
+    loss, _ = healthy(400)
+    loss[300:303] = 0
+    assert summary(judge(loss=loss)) == [("loss_collapse", "warning", 301, 304)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loss_that_is_rounded_to_zero_is_no_collapse(seed):
+    loss = (0.05 * np.exp(-np.arange(6000) / 800) + 1e-5) * np.random.default_rng(seed).lognormal(0, 0.7, 6000)
+    assert alarms(judge(loss=loss.round(4))) == []
+
+
+def test_a_slow_start_is_forgiven_once_the_loss_moves():
+    loss = np.r_[np.full(800, 5.0), np.linspace(5, 1, 800)] * np.random.default_rng(0).lognormal(0, 0.01, 1600)
+    assert (judge(loss=loss[:800]).verdict, judge(loss=loss).verdict) == ("warning", "ok")

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from trainwatch_core.charts.axes import Scale, step_ticks, time_ticks
@@ -51,7 +51,7 @@ def test_one_spike_and_one_nan_among_a_million_show(million):
     assert [(top.index(mark) - plot.gutter) * 4 // (plot.columns - 2) for mark in "↑✕"] == [0, 3]
     assert plot.clipped_high == 1e6
     assert Ruler().most_striking(series, plot.span_at(top.index("↑"))) == 250_000
-    assert sparkline(series, 20)[15] == "✕"
+    assert sparkline(series, 21).index("✕") == 15
 
 
 def test_a_huge_first_loss_does_not_flatten_the_curve():
@@ -88,6 +88,8 @@ def test_ticks_are_round_and_keep_their_exponent():
     assert [number(value) for value in (7.402197e-10, 1204.4, 0.99999, -2.31)] == ["7.4e-10", "1,204", "1.00", "-2.31"]
 
 
+@example([1.0, 1.7976931348623157e308], True, (60, 12))
+@example([1e-310, 5e-324], True, (60, 12))
 @given(
     st.lists(st.floats(), min_size=1, max_size=120),
     st.sampled_from([True, False, None]),

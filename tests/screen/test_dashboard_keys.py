@@ -26,8 +26,9 @@ def following(*sources, **options):
 
 async def test_the_header_answers_at_a_glance():
     async with app_of(demo_run(300, state="live", rate=3.1, skipped_lines=2)).run_test(size=(80, 24)) as pilot:
-        status, banner, *_ = (await shown(pilot)).splitlines()
-    assert all(words in status for words in ("step 287/530", "54%", "3.10 it/s", "ETA 1m 18s", "● live · 1s ago"))
+        status, *below = (await shown(pilot)).splitlines()
+    banner = " ".join(" ".join(below[:2]).split())
+    assert all(words in status for words in ("step 288/530", "54%", "3.10 it/s", "ETA 1m 18s", "● live · 1s ago"))
     assert all(words in banner for words in ("✔ OK", "2 unreadable lines skipped"))
 
 
@@ -153,7 +154,7 @@ async def test_a_checkpoint_is_opened_and_diffed(log):
         await shown(pilot, "o")
         await until(pilot, "1 tensor")
         await shown(pilot, "1", "d")
-        await until(pilot, "200")
+        await until(pilot, "the.weight    2.00")
 
 
 async def test_enter_on_a_log_in_files_follows_it(log):
@@ -179,9 +180,10 @@ async def test_a_source_without_metrics_says_what_was_expected(log):
 async def test_every_tab_survives_any_size(size):
     async with app_of(demo_run()).run_test(size=(80, 24)) as pilot:
         await pilot.resize_terminal(*size)
-        await shown(pilot, "plus", "left", "enter", *"2345", "question_mark", "escape", "1", "escape")
+        for key in ("plus", "left", "enter", *"2345", "question_mark", "escape", "1", "escape"):
+            await shown(pilot, key)
         await pilot.resize_terminal(80, 24)
-        assert "╭─ grad_norm" in await shown(pilot)
+        assert "╭─ grad_norm" in await shown(pilot, "0")
 
 
 async def test_users_text_stays_text_everywhere():

@@ -63,7 +63,7 @@ class TrainwatchApp(App[None]):
         gpus: tuple[GpuReading, ...] = (),
         clock: Callable[[], float] = time.time,
     ) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)  # or Textual draws black on black
         self.board = Board()
         self._follower = source if isinstance(source, Follower) else None
         if isinstance(source, Snapshot):
@@ -222,7 +222,8 @@ class TrainwatchApp(App[None]):
         candidates = [self.alerts.list.alert] if self.tabs.active == "alerts" else reversed(run.alerts if run else ())
         alert = next((alert for alert in candidates if alert and alert.checkpoint), None)
         if alert is None:
-            self.notify("No incident here has a clean checkpoint from before it.")
+            words = "No incident here has a clean checkpoint from before it."
+            self.notify(words if run and run.has_folder else "A pipe or a socket has no folder to find checkpoints in.")
         return alert
 
     async def action_open_checkpoint(self) -> None:
@@ -258,4 +259,5 @@ class TrainwatchApp(App[None]):
             for keys, words, binding in described(
                 binding for kind in kinds for binding in vars(kind).get("BINDINGS", ())
             ):
-                yield SystemCommand(words, keys, partial(self.run_action, binding.action, node))
+                if binding.action != "show('console')" or self._labels["console"]:
+                    yield SystemCommand(words, keys, partial(self.run_action, binding.action, node))

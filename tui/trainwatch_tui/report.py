@@ -113,5 +113,6 @@ class AlertPrinter:
                 standing = alert.severity, alert.is_open
                 if self._printed.get((run.name, alert.identity)) != standing:
                     self._printed[run.name, alert.identity] = standing
-                    line = f"{alert.severity.upper()} {run.name}: {alert.message} ({wording.outcome(alert, run)})"
+                    line = f"{alert.severity.upper()} {run.name}: {alert.message}"
+                    line += f" ({wording.outcome(alert, run)})" * (not alert.is_open)
                     print(printable(line), file=self._output, flush=True)

@@ -24,10 +24,10 @@ def rate(steps_a_second: float) -> str:
 
 
 def outcome(alert: Alert, run: RunView) -> str:
-    if alert.kind == "restart":
+    if alert.kind == "restart" or (alert.kind == "crash" and alert.is_open and run.has_ended):
         return ""
     if alert.ended is None:
-        return "never recovered" if run.has_ended and alert.kind != "crash" else "ongoing"
+        return "never recovered" if run.has_ended else "ongoing"
     return (
         "ended by a restart"
         if alert.ended - alert.began != step_of(alert.ended) - alert.step

@@ -52,11 +52,12 @@ def fit(groups: list[tuple[Floats, Floats]], log: bool) -> Scale:
         reach = _FENCE * (top - bottom) if top > bottom else np.inf
         lows.append(low[low >= bottom - reach][0])
         highs.append(high[high <= top + reach][-1])
-    bottom, top = float(min(lows, default=0)), float(max(highs, default=1))
+    limit = 299 if log else _LARGEST
+    bottom, top = np.clip((min(lows, default=0), max(highs, default=1)), -limit, limit).tolist()
     if top - bottom <= 1e-12 * abs(top) or top - bottom < 1e-300:
         margin = 0.5 if log or abs(top) < 1e-290 else abs(top) / 10
         bottom, top = bottom - margin, top + margin
-    return Scale(max(bottom, -300) if log else bottom, top, log)
+    return Scale(bottom, top, log)
 
 
 def _round_values(low: float, high: float, most: int, least_stride: float = 0) -> tuple[list[float], float]:

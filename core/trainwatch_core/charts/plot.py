@@ -16,7 +16,7 @@ from trainwatch_core.runs.series import SeriesView, Stretch
 _DOT_BITS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]]).reshape(1, 4, 1, 2)
 _BRAILLE = 0x2800
 _LEAST_GUTTER = 7
-_FEW_COLUMNS = 40  # so few points are shown as they are, unsmoothed
+_FEW_POINTS = 120  # so few points are shown as they are, unsmoothed
 _MOST_STRETCHES = 64
 
 Cells = list[tuple[str, str]]  # text and the name of its ink
@@ -218,7 +218,7 @@ def _dots(piece: _Piece, scale: Scale, span: Span, kernel: float, shape: tuple[i
 
     finite = columns.count > 0
     middle = depth(columns.mean)
-    if kernel and finite.sum() > _FEW_COLUMNS:
+    if kernel and finite.sum() > 8 and columns.count.sum() > _FEW_POINTS:
         middle[finite] = _smoothed(middle[finite], kernel)
     places, middle = _with_neighbours(piece, span, width, middle, depth)
     line = np.interp(np.arange(width), places, middle, np.nan, np.nan) if len(places) else np.full(width, np.nan)

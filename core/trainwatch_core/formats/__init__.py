@@ -13,6 +13,7 @@ from trainwatch_core.formats.trainer_state import TrainerState
 FORMATS: tuple[type[Format], ...] = (EventFile, TrainerState, JsonLines, CsvLog, Console)
 HEAD_BYTES = 1 << 20
 _JSON_DOCUMENT = re.compile(rb'\s*[{\[]\s*["{]')  # a configuration or a summary that happens to mention a loss
+EXPECTED_LINES = 'waiting for a trainer to send JSON lines such as {"step": 1, "loss": 2.3}'
 EXPECTED = (
     'expected JSON lines such as {"step": 1, "loss": 2.3}, a CSV with a step or loss column, trainer_state.json, '
     "a TensorBoard event file, or printed lines such as `step 1 loss 2.3` (--pattern reads any others)"

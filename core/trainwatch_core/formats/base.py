@@ -18,7 +18,6 @@ class ReadOptions:
 
 class Format(ABC):
     name: str
-    hole = b"\0"  # what unwritten bytes look like on a network file system
     longest_unit = limits.LINE_BYTES
 
     def __init__(self, options: ReadOptions) -> None:
@@ -31,6 +30,10 @@ class Format(ABC):
     @abstractmethod
     def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
         """The line at which the start of a file shows itself to be a training log in this format."""
+
+    def hole_in(self, data: bytes) -> int:
+        """Where bytes begin that a network file system has yet to fill in, or -1."""
+        return data.find(b"\0")
 
     @abstractmethod
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:

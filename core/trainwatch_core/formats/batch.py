@@ -31,7 +31,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Event:
-    kind: Literal["start", "finish", "stop", "crash"]
+    kind: Literal["start", "finish", "stop", "crash", "unreadable"]
     message: str = ""
     certain: bool = True  # a traceback in console output may have been handled
 

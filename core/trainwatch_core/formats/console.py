@@ -1,11 +1,11 @@
 """Console output: what trainers print, among progress bars, launcher prefixes and everything else."""
 
 import re
-from typing import NamedTuple
 
 from trainwatch_core import names
 from trainwatch_core.formats.base import LineFormat, ReadOptions
 from trainwatch_core.formats.batch import EVALUATION, LINE, Batch
+from trainwatch_core.formats.console_bars import BAR, Bar, Bars
 from trainwatch_core.formats.console_line import Layout, read_line
 from trainwatch_core.formats.crashes import CrashWatcher
 from trainwatch_core.formats.rows import Rows, timestamp
@@ -14,15 +14,9 @@ ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,999}(?:\x07|\x1
 _PIECE = re.compile(r"([^\r\n]*)(\r*\n|\r|$)")
 _PREFIX = re.compile(r"(?: *\d+: )?(?:\[(?:rank ?(\d+)|default\d+)\]:? ?)?", re.IGNORECASE)
 _HOST = re.compile(r"(?:localhost|\d+(?:\.\d+){3}|[a-z][a-z-]*[\d-]+(?:\.[a-z][\w.-]*)?): ?(?= |\w+:? +\d|Trace)")
-_STAMP = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d[ T])?(?<![\d:])(\d\d?:\d\d:\d\d(?:[.,]\d+)?)")
-_BAR = re.compile(r"\d+%\|[^|]*\| *(\d{1,15})/(\d{1,15}) \[[^,\]]*(?:,[^,\]]*)?(?:, (.*))?\]")
+_STAMP = re.compile(r"(?:(\d{4}[-/]\d\d[-/]\d\d[ T])|\d\d/\d\d(?:/\d{2,4})? )?(?<![\d:])(\d\d?:\d\d:\d\d(?:[.,]\d+)?)")
 _TELLING = re.compile(r"loss|nll|cost|norm|step|it|epoch|update|batch", re.IGNORECASE)
 _LONGEST_ROW = 1 << 14
-
-
-class _Bar(NamedTuple):
-    done: int
-    total: int
 
 
 class Console(LineFormat):
@@ -32,10 +26,7 @@ class Console(LineFormat):
         super().__init__(options)
         self.line = 0
         self._crashes = CrashWatcher()
-        self._bar: _Bar | None = None
-        self._training_bar: _Bar | None = None
-        self._reported_bar: _Bar | None = None
-        self._bar_rounds = 0
+        self._bars = Bars()
         self._epoch: float | None = None  # from a heading above the rows that it is about
         self._epoch_closed = False
 
@@ -56,9 +47,9 @@ class Console(LineFormat):
             cut = super()._whole(data.rstrip(b"\r"))
         # tqdm redraws its bar, with the exact step, only after the metrics: wait for it.
         last = super()._whole(data[:cut].rstrip())
-        if data[last:cut].rstrip().endswith(b"}") and not _BAR.search(data[cut : cut + 999].decode(errors="replace")):
-            bars = _BAR.findall(data[max(0, last - 999) : last].decode(errors="replace"))
-            bar = _Bar(int(bars[-1][0]), int(bars[-1][1])) if bars else self._bar
+        if data[last:cut].rstrip().endswith(b"}") and not BAR.search(data[cut : cut + 999].decode(errors="replace")):
+            drawn = list(BAR.finditer(data[max(0, last - 999) : last].decode(errors="replace")))
+            bar = Bar.of(drawn[-1]) if drawn else self._bars.latest
             if bar and bar.done < bar.total:
                 return last
         return cut
@@ -95,36 +86,31 @@ class Console(LineFormat):
         return True
 
     def _add_metrics(self, line: str, stays: bool, following: str, rows: Rows, row: int) -> bool:
-        bar = _BAR.search(line) if "%|" in line else None
+        bar = BAR.search(line) if "%|" in line else None
+        in_bar = bool(bar and (bar[3] or "loss" in line[: bar.start()].lower()))
         if bar:
-            self._see_bar(_Bar(int(bar[1]), int(bar[2])))
-            if not bar[3] and bar.end() == len(line.rstrip()):
+            self._bars.see(Bar.of(bar))
+            if not in_bar and bar.end() == len(line.rstrip()):
                 return False
-            description = line[: bar.start()].rstrip(" :0123456789") if bar.start() else ""
-            description = line[: bar.start()] if "poch" in description else description
-            line = f"{description} | {bar[3] or ''} | {line[bar.end() :]}"
+            line = f"{line[: bar.start()]} | {bar[3] or ''} | {line[bar.end() :]}"
         if not _TELLING.search(line):
             return False
         stamp = _STAMP.search(line) if ":" in line else None
         layout, texts = read_line(_STAMP.sub("|", line) if stamp else line)
-        if not layout.reports and not layout.heads_epoch:
+        reports = layout.reports or (in_bar and any(map(names.is_loss, layout.metrics)))
+        if not reports and not layout.heads_epoch:
             return False
         numbers = [float(text.replace(",", "")) for text in texts]
-        if not layout.reports:
+        if not reports:
             assert layout.epoch is not None
             self._epoch, self._epoch_closed = numbers[layout.epoch], False
             return False
-        fields = self._fields(layout, numbers, stays, in_bar=bool(bar and bar[3]), following=following)
+        fields = self._fields(layout, numbers, stays, in_bar, following)
         if stamp and stamp[1] and (seconds := timestamp(stamp[0].replace("/", "-"))) and fields:
             fields["timestamp"] = seconds
         for name, value in fields.items():
             rows.add_number(row, name, value)
         return bool(fields)
-
-    def _see_bar(self, bar: _Bar) -> None:
-        self._bar = bar
-        if self._training_bar and bar.total == self._training_bar.total:
-            self._training_bar = bar
 
     def _fields(
         self, layout: Layout, numbers: list[float], stays: bool, in_bar: bool, following: str
@@ -149,28 +135,18 @@ class Console(LineFormat):
                 evaluation, self._epoch_closed = self._epoch_closed, True
             else:
                 fields["step"] = done
-        elif in_bar and self._bar:
-            if evaluation or self._bar == self._reported_bar:
+        elif in_bar and self._bars.latest:
+            fields = {} if evaluation else self._bars.news_in(self._bars.latest, fields)
+            if not fields:
                 return {}
-            self._bar_rounds += self._reported_bar is not None and self._bar.done < self._reported_bar.done
-            self._reported_bar = self._bar
-            fields["step"], epoch = self._bar.done, self._bar_rounds if epoch is None else epoch
-        elif bar := self._bar_for(fields, following):
+            fields["step"], epoch = self._bars.latest.done, self._bars.rounds if epoch is None else epoch
+        elif bar := self._bars.step_of_dictionary(fields, following):
             fields["step"], fields["total_steps"] = bar
         if epoch is not None:
             fields["epoch"] = epoch
         if evaluation:
             fields[EVALUATION] = 1
         return fields
-
-    def _bar_for(self, fields: dict[str, float], following: str) -> _Bar | None:
-        """The progress bar that says which step a printed dictionary is about."""
-        redrawn = _BAR.search(following.lstrip("\r\n").partition("\n")[0].partition("\r")[0])
-        if redrawn and any(map(names.is_training_loss, fields)) and self._bar and self._bar.total == int(redrawn[2]):
-            self._training_bar = _Bar(int(redrawn[1]), int(redrawn[2]))
-        elif redrawn:
-            self._see_bar(_Bar(int(redrawn[1]), int(redrawn[2])))
-        return self._training_bar
 
 
 def _without_prefix(piece: str) -> tuple[str, int | None]:

@@ -25,6 +25,7 @@ _NOT_A_COUNTER = frozenset(
     | {"time", "sec", "tokens", "samples", "size", "skipped", "decay"}
 )
 _SUMMARY_WORDS = frozenset({"final", "best", "wandb", "summary", "saving", "saved", "improved"})
+_NOT_METRICS = frozenset({"cuda", "pid", "v_num", "on"})
 _MOST_NUMBERS = 500
 _LONGEST_NAME = 80
 
@@ -68,7 +69,11 @@ def _name_before(text: str, follows_number: bool) -> str:
 
 def _counter_kind(name: str) -> str | None:
     parts = [word for word in names.words(name) if word != "train" and word not in names.VALIDATION_WORDS]
-    if not parts or (_NOT_A_COUNTER.intersection(parts) and parts != ["num", "updates"]):
+    if (
+        not parts
+        or (names.is_loss(name) and "_" in name)
+        or (_NOT_A_COUNTER.intersection(parts) and parts != ["num", "updates"])
+    ):
         return None
     if parts[-1] in ("epoch", "ep"):
         return "epoch"
@@ -90,11 +95,14 @@ def _lay_out(texts: tuple[str, ...]) -> Layout:
             layout.epoch = place if layout.epoch is None else layout.epoch
         elif kind == "step" and (layout.step is None or "global" in name.lower()):
             layout.step, layout.total = place, None
-        elif is_fraction and layout.batch is None and not layout.metrics:
+        elif is_fraction and not layout.metrics:
+            layout.epoch = layout.batch if layout.epoch is None else layout.epoch  # `[3/5][50/1583]`
             layout.batch = place
         elif text.strip() == "(" and previous:
             layout.averages[previous] = place
-        elif name and not names.VALIDATION_WORDS.issuperset(names.words(name)):
+        elif name.lower() in names.VALIDATION_WORDS and names.is_training_loss(previous):  # `loss train 2 valid 3`
+            layout.metrics.setdefault(f"{name} loss", place)
+        elif name and name not in _NOT_METRICS and not names.VALIDATION_WORDS.issuperset(names.words(name)):
             layout.metrics.setdefault(name, place)
         elif text.rstrip().endswith("|") and (unit := _UNIT_AFTER.match(texts[place + 1])):
             layout.metrics.setdefault(unit[1].strip("% "), place)
@@ -108,6 +116,10 @@ def _judge(layout: Layout, texts: tuple[str, ...]) -> None:
     first_name = next(iter(layout.metrics), "")
     heading = names.words(" ".join([*texts[:first], texts[first].rpartition(first_name or " ")[0]]))
     layout.evaluation = not names.VALIDATION_WORDS.isdisjoint(heading) and "train" not in heading
+    # In `val Loss: 0.5 Acc: 0.9` the first name speaks for the rest.
+    layout.evaluation |= (
+        " " in first_name and names.is_validation(first_name) and not any(map(names.is_training_loss, layout.metrics))
+    )
     layout.heads_epoch = layout.epoch is not None and not layout.metrics and not names.words(texts[-1])
     losses = [name for name in layout.metrics if names.is_loss(name)]
     if _SUMMARY_WORDS.intersection((*heading, *names.words(first_name))):
@@ -116,7 +128,13 @@ def _judge(layout: Layout, texts: tuple[str, ...]) -> None:
         opens_with_step = layout.step == 0 and len(names.words(texts[0])) == 1 and bool(layout.metrics)
         assigned = all(texts[place].rstrip().endswith((":", "=")) for place in layout.metrics.values())
         layout.reports = (
-            bool(losses) or any(map(names.is_gradient_norm, layout.metrics)) or (opens_with_step and assigned)
+            bool(losses)
+            or any(map(names.is_gradient_norm, layout.metrics))
+            or (
+                (opens_with_step or (layout.evaluation and layout.batch is not None))
+                and assigned
+                and bool(layout.metrics)
+            )
         )
     elif len(layout.metrics) > 1:
         layout.reports = any(map(names.is_whole_loss, losses)) or (bool(losses) and "it/s" in "".join(texts))

@@ -7,9 +7,10 @@ from trainwatch_core.formats.batch import Event
 _STOP = re.compile(r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ ?(?:DUE TO ([A-Z ]+?))? ?\*\*\*")
 _FATAL = re.compile(
     r"(?:CUDA|HIP) out of memory|CUDA error: |NCCL error|nccl[A-Z]\w+Error|Watchdog caught collective operation timeout"
-    r"|Segmentation fault|Detected \d+ oom[-_]kill|traceback : Signal \d+"
+    r"|Segmentation fault|Bus error|Detected \d+ oom[-_]kill|srun: error: .*(?:Out Of Memory|Killed)"
+    r"|^Killed$|line \d+: +\d+ Killed |traceback : Signal \d+|^Loss is (?:nan|inf), stopping"
 )
-_EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?::|$)")
+_EXCEPTION = re.compile(r"(?:[A-Z]+[a-z]\w*|[A-Za-z_]\w*(?:\.\w+)+)(?::|$)")
 _HANDLED = re.compile(r"Exception ignored|--- Logging error ---")
 _INTERRUPTS = ("KeyboardInterrupt", "SignalException")
 _CAUSE_CHARACTERS = 300
@@ -38,7 +39,7 @@ class CrashWatcher:
         return _crash(line) if _FATAL.search(line) else None
 
     def _read_traceback(self, line: str, seen: int) -> Event | None:
-        if not _EXCEPTION.match(line) or not re.match(r"[\w.]*[A-Z][a-z]", line):
+        if not _EXCEPTION.match(line):
             self._traceback_lines = seen + 1 if seen < _PATIENCE_LINES else None
             return None
         handled, self._handled, self._traceback_lines = self._handled, False, None

@@ -3,19 +3,21 @@
 import csv
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from trainwatch_core import delimited, names
 from trainwatch_core.errors import TrainwatchError
 from trainwatch_core.formats.base import LineFormat, ReadOptions
-from trainwatch_core.formats.batch import Batch, Column
+from trainwatch_core.formats.batch import Batch, Column, rows_with
 from trainwatch_core.formats.rows import Rows
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:,\d{3})+(?:\.\d*)?")
 _STARTS_AS_NUMBER = re.compile(r"[-+(]?[.,]?\d")
 _SPACES_AND_MINUS = str.maketrans({" ": "", "\xa0": "", "\u202f": "", "'": "", "’": "", "−": "-", "%": ""})
+_SUMMARY_ROW = re.compile(r"(?i)\s*(?:grand )?(?:total|sum|average|avg|mean|median|min|max|best):?\s*")
 _SNIFFED_BYTES = 1 << 17
 _WANDB_COPY = re.compile(r"__(?:MIN|MAX)$| - _step$")
 
@@ -40,6 +42,7 @@ class CsvLog(LineFormat):
         super().__init__(options)
         self._dialect: delimited.Dialect | None = None
         self._header: list[str] = []
+        self._has_decimals = False
 
     @classmethod
     def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
@@ -60,9 +63,20 @@ class CsvLog(LineFormat):
         pieces = _LINE_END.split(text)
         if self._dialect is None:
             self._dialect = delimited.sniff(text, "the table")
-            pieces = pieces[self._dialect.header_line :]
+            titles = [_cells(piece, self._dialect.delimiter) for piece in pieces[: self._dialect.header_line]]
+            headers = (
+                line
+                for line, cells in enumerate(titles)
+                if all(cells[:2]) and len(cells) > 1 and _is_header(cells, self.options)
+            )
+            pieces = pieces[next(headers, self._dialect.header_line) :]
+        elif not self._has_decimals:  # rows of whole numbers told nothing about the decimal mark
+            again = delimited.sniff(f"sep={self._dialect.delimiter}\n{text}", "the table")
+            self._dialect = replace(self._dialect, decimal_comma=again.decimal_comma)
+        self._has_decimals |= bool(re.search(rf"\d[{'.,'.replace(self._dialect.delimiter, '')}]\d", text))
         delimiter, batches = self._dialect.delimiter, []
         table: list[list[str]] = []
+        torn = pieces[-1] if pieces else None  # empty, unless the last line has no ending
         for piece in pieces:
             cells = _cells(piece, delimiter) if '"' in piece else piece.split(delimiter)
             if not piece.strip(delimiter + ' "') or (self._header and piece.startswith("#")):
@@ -73,6 +87,8 @@ class CsvLog(LineFormat):
             elif not cells or piece.count('"') % 2 or any(cells[len(self._header) :]):
                 self.skipped += 1
                 self.complaint = self.complaint or f"a row does not fit the header's {len(self._header)} columns"
+            elif _SUMMARY_ROW.fullmatch(cells[0]) or (piece is torn and len(cells) < len(self._header)):
+                self.skipped += 1
             else:
                 table.append((cells + [""] * len(self._header))[: len(self._header)])
         return batches + self._batches(table)
@@ -95,8 +111,9 @@ class CsvLog(LineFormat):
                 run, _, metric = name.rpartition(" - ")
                 by_run.setdefault(run, []).append((metric, cells))
         batches = [self._batch(shared + own, len(table)) for own in by_run.values()]
-        for run, batch in zip(by_run, batches, strict=True):
-            batch.runs = {run: np.arange(batch.size)}
+        for place, (run, batch) in enumerate(zip(by_run, batches, strict=True)):
+            batch.runs = {run: np.arange(batch.size)}  # its empty rows belong to the longer runs
+            batches[place] = batch.take(rows_with(batch, [name for name, _ in by_run[run] if name in batch.columns]))
         return batches
 
     def _batch(self, columns: list[tuple[str, tuple[str, ...]]], size: int) -> Batch:
@@ -134,11 +151,12 @@ class CsvLog(LineFormat):
         assert self._dialect
         if names.plain(name) in ("run", *names.METRIC_NAME_KEYS) or ":" in cell:
             return cell
+        if cell in ("#NUM!", "#DIV/0!"):
+            return "nan"
         number = cell.translate(_SPACES_AND_MINUS)
         if number.startswith("(") and number.endswith(")"):
             number = "-" + number[1:-1]
-        # The first rows may have had no decimals to tell by, and semicolons mean decimal commas.
-        if self._dialect.decimal_comma or (self._dialect.delimiter == ";" and "." not in number):
+        if self._dialect.decimal_comma:
             grouped = "," in number or re.fullmatch(r"[1-9]\d{0,2}(?:\.\d{3})+", number)
             return number.replace(".", "").replace(",", ".") if grouped else number
         return number.replace(",", "") if _GROUPED.fullmatch(number) else number

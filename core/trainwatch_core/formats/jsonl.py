@@ -13,6 +13,7 @@ from trainwatch_core.formats.rows import Rows
 
 BULK_BYTES = 1 << 18  # below this, importing polars takes longer than `json` does
 _OBJECT_START = re.compile(r'\{\s*"')
+_BARE = re.compile(r"(?<=:) ?(-?(?:nan|inf))(?= ?[,}])")  # as a format string prints them
 _decode = json.JSONDecoder().decode
 
 Shape = dict[str, "type | Shape"]
@@ -86,6 +87,8 @@ class JsonLines(LineFormat):
         for row, line in lines:
             text = line.decode(errors="replace")
             fields = read_object(text)
+            if fields is None and text.startswith("{"):
+                fields = read_object(_BARE.sub(r'"\1"', text))
             if fields is None and text.strip():
                 self.skipped += 1
                 fields = _object_after_junk(text)

@@ -19,7 +19,7 @@ from trainwatch_core.sources.base import Source
 PIECE_BYTES = 4 << 20
 _SLOW_PIECE_BYTES = 1 << 20  # console text is parsed in Python, and a piece should not hold up the screen
 _HOLE_SECONDS = 5  # how long NUL bytes may take to be filled in
-_ABANDONED_SECONDS = 600  # after this, a last line will not get its newline
+_ABANDONED_SECONDS = 86_400  # after this, a last line will not get its newline
 _READ_AHEAD = ThreadPoolExecutor(1, "read-ahead")
 _WORTH_A_LOOK = re.compile(rb"(?i)loss|step|epoch|event")
 
@@ -140,7 +140,7 @@ class LogReader:
 
     def _before_hole(self, data: bytes) -> bytes:
         """A network file system shows a file's new length before its bytes: wait a while for those."""
-        hole = data.find(self.parser.hole) if self._following and self.source.modified else -1
+        hole = self.parser.hole_in(data) if self._following and self.source.modified else -1
         if hole < 0:
             self._hole_seen_at = None
             return data

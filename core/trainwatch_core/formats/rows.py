@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from trainwatch_core import limits, names
-from trainwatch_core.errors import TrainwatchError
 from trainwatch_core.formats.batch import EVALUATION, EVENT, Batch, Column, Event
 
 FORMAT_VERSION = 1
@@ -60,7 +59,8 @@ class Rows:
             self.add_number(row, name, ((days * 24 + hours) * 60 + minutes) * 60 + whole)
         elif ("step" in key or "iter" in key) and (fraction := _FRACTION.fullmatch(text)):
             self.add_number(row, "step", int(fraction[1]))
-            self.add_number(row, "total_steps", int(fraction[2]))
+            if "global" in key or "max" in key:  # any other total may be that of one epoch
+                self.add_number(row, "total_steps", int(fraction[2]))
 
     def add_event(self, row: int, event: Event) -> None:
         self._events[row] = event
@@ -125,5 +125,5 @@ def _event_in(fields: Mapping[str, Any]) -> Event | None:
         return None
     version = fields.get("trainwatch")
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise TrainwatchError(f"written in log format {version}; upgrade trainwatch-tui to read it")
+        return Event("unreadable", f"written in log format {version}; upgrade trainwatch-tui to read it")
     return Event("stop" if fields.get("stopped") is True else kind, str(fields.get("message") or ""))

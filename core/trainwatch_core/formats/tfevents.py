@@ -33,12 +33,18 @@ _BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(8)] + [-1])
 
 class EventFile(Format):
     name = "tfevents"
-    hole = b"\0" * 64
     longest_unit = limits.DOCUMENT_BYTES
 
     @classmethod
     def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
         return None if length_at(head, 0) is None else -1
+
+    def hole_in(self, data: bytes) -> int:
+        if bytes(16) not in data:  # a histogram has as many zeros, so it is the checksums that tell
+            return -1
+        _, starts, stops, damaged = sound_records(data, final=False)
+        ends = np.concatenate(([0], stops + 4))
+        return int(ends[np.argmax(np.append(starts - 12, -1) != ends)]) if damaged else -1
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
         used, starts, stops, damaged = sound_records(data, final)

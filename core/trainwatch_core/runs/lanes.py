@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainwatch_core import names
+from trainwatch_core.errors import TrainwatchError
 from trainwatch_core.formats.batch import EVALUATION, LINE, Batch, Column, rows_with
 from trainwatch_core.runs.repeats import RepeatFilter
 from trainwatch_core.runs.run import Run
@@ -27,6 +28,8 @@ class Lanes:
         self._default_rank = rank
         self._validation = validation  # Keras writes its validation metrics, under the same names, to another file
         self._lanes: dict[tuple[str | None, int], _Lane] = {}
+        self._refused: set[str | None] = set()
+        self.refusal: str | None = None
 
     @property
     def repeated(self) -> bool:
@@ -37,24 +40,36 @@ class Lanes:
             lane.repeats.rewind()
 
     def add(self, batch: Batch) -> set[str | None]:
-        """Returns the runs that gained rows."""
+        """Returns the runs that gained rows. A run that is refused does not stop the others."""
         grown = set()
         filled = rows_with(batch, [name for name in batch.columns if name != LINE])
         for label, own in _by_run(batch.take(filled)):
-            run = self._run_named(label)
-            for rank, rows in self._by_rank(own, run):
-                lane = self._lanes.setdefault((label, rank), _Lane(RepeatFilter(), StepCounter(self._step_key)))
-                rows = lane.repeats.new_rows(rows)
-                if not rows.size:
-                    continue
-                steps = lane.counter.take_steps(rows)
-                if self._validation:
-                    rows.columns[EVALUATION] = Column(np.arange(rows.size), np.ones(rows.size))
-                track = run.track(rank)
-                track.add(rows, steps)
-                track.counts_epochs = lane.counter.counts_epochs
-                grown.add(label)
+            try:
+                if label not in self._refused and self._add_to_run(label, own):
+                    grown.add(label)
+            except TrainwatchError as error:
+                self._refused.add(label)
+                self.refusal = self.refusal or str(error)
         return grown
+
+    def _add_to_run(self, label: str | None, batch: Batch) -> bool:
+        run, has_grown = self._run_named(label), False
+        for rank, rows in self._by_rank(batch, run):
+            if (label, rank) not in self._lanes:
+                self._lanes[label, rank] = _Lane(RepeatFilter(), StepCounter(self._step_key))
+            lane = self._lanes[label, rank]
+            rows = lane.repeats.new_rows(rows)
+            if not rows.size:
+                continue
+            steps = lane.counter.take_steps(rows)
+            if self._validation:
+                rows.columns[EVALUATION] = Column(np.arange(rows.size), np.ones(rows.size))
+            track, losses = run.track(rank), list(filter(names.is_training_loss, rows.columns))
+            if losses and not track.series:
+                track.attempt = run.attempt_beginning_at(int(steps[rows.columns[losses[0]].rows[0]]))
+            track.add(rows, steps)
+            track.counts_epochs, has_grown = lane.counter.counts_epochs, True
+        return has_grown
 
     def _by_rank(self, batch: Batch, run: Run) -> Iterator[tuple[int, Batch]]:
         ranks = np.full(batch.size, self._default_rank)

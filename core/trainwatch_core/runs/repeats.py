@@ -6,6 +6,8 @@ from trainwatch_core import names
 from trainwatch_core.arrays import Growing
 from trainwatch_core.formats.batch import LINE, Batch
 
+_OPENING_ROWS = 2
+
 
 class RepeatFilter:
     """Remembers a digest of each row. After a rewind, rows are dropped for as long as they match the old ones."""
@@ -13,32 +15,35 @@ class RepeatFilter:
     def __init__(self) -> None:
         self._digests = Growing(np.uint64)
         self._expected: int | None = None
-        self._searching = False
+        self._searches_left = 0
         self.repeated = False  # whether the last rewind began with rows that were known
 
     def rewind(self) -> None:
-        self._expected, self._searching, self.repeated = None, True, False
+        self._expected, self._searches_left, self.repeated = None, _OPENING_ROWS, False
 
     def new_rows(self, batch: Batch) -> Batch:
         digests = _digests(batch)
         known = self._digests.items
-        if self._searching:
-            matches = np.flatnonzero(known == digests[0])
-            self._searching, self.repeated = False, bool(len(matches))
-            self._expected = int(matches[0]) if len(matches) else None
-            if self._expected is None:
-                self._digests.keep_first(0)
+        first = 0
+        if self._searches_left:  # the new file may open with a row or two that the old one lacked
+            tried = digests[: self._searches_left]
+            found = next((place for place, digest in enumerate(tried) if (known == digest).any()), None)
+            self._searches_left = self._searches_left - len(tried) if found is None else 0
+            if found is not None:
+                first, self._expected, self.repeated = found, int(np.argmax(known == tried[found])), True
         repeats = 0
         if self._expected is not None:
-            expected = known[self._expected : self._expected + batch.size]
-            different = np.flatnonzero(expected != digests[: len(expected)])
+            expected = known[self._expected : self._expected + batch.size - first]
+            different = np.flatnonzero(expected != digests[first : first + len(expected)])
             repeats = int(different[0]) if len(different) else len(expected)
             self._expected += repeats
-            if repeats < batch.size:
+            if first + repeats < batch.size:
                 self._digests.keep_first(self._expected)
                 self._expected = None
-        self._digests.extend(digests[repeats:])
-        return batch.take(np.arange(batch.size) >= repeats) if repeats else batch
+        places = np.arange(batch.size)
+        is_new = (places < first) | (places >= first + repeats)
+        self._digests.extend(digests[first + repeats :] if repeats else digests)
+        return batch.take(is_new)
 
 
 def _digests(batch: Batch) -> "np.typing.NDArray[np.uint64]":

@@ -1,12 +1,16 @@
 """One training run: its ranks, their merged series, and which metric plays which part."""
 
+import numpy as np
+
 from trainwatch_core import limits, names
 from trainwatch_core.errors import TrainwatchError
 from trainwatch_core.names import Roles
+from trainwatch_core.runs.keys import ATTEMPT, attempt_of, first_key, step_of
 from trainwatch_core.runs.ranks import Merged, without_placeholders
 from trainwatch_core.runs.series import Series
 from trainwatch_core.runs.track import Mark, Track
 
+_SETTLED = 10
 _SEVERITY_OF_ENDINGS = ("finish", "stop", "crash")
 
 
@@ -17,6 +21,7 @@ class Run:
         self.merged: dict[str, Merged] = {}
         self.roles = Roles()
         self._chosen_roles = chosen_roles
+        self._cast: list[str] = []
 
     def track(self, rank: int) -> Track:
         if rank not in self.tracks:
@@ -37,7 +42,9 @@ class Run:
 
     @property
     def total_steps(self) -> int | None:
-        return max((track.total_steps for track in self.tracks.values() if track.total_steps), default=None)
+        """None if it is unknown, or has been left far behind, as the total of one epoch is."""
+        total = max((track.total_steps for track in self.tracks.values() if track.total_steps), default=None)
+        return total if total and step_of(self.lead.last_key or 0) <= 1.05 * total + 1 else None
 
     @property
     def ending(self) -> Mark | None:
@@ -51,9 +58,34 @@ class Run:
             return None
         return worst
 
+    def attempt_beginning_at(self, step: int) -> int:
+        """A rank that joins at a resume, as when a job is given more GPUs, belongs to that attempt."""
+        for track in self.measuring.values():
+            for name in filter(names.is_training_loss, track.series):
+                keys = track.series[name].keys.items
+                firsts = np.searchsorted(keys, first_key(0) + ATTEMPT * np.arange(track.attempt + 1)).clip(
+                    max=len(keys) - 1
+                )
+                return next((attempt_of(key) for key in keys[firsts].tolist() if step_of(key) == step), 0)
+        return 0
+
+    def _candidates(self) -> list[str]:
+        """A few stray rows, late in a run, must not take a role from the metric that has had it all along."""
+        losses = [series for name, series in self.series.items() if names.is_training_loss(name)]
+        settled_at = min(
+            (series.keys.items[_SETTLED - 1] for series in losses if len(series) >= _SETTLED), default=None
+        )
+        return [
+            name
+            for name, series in self.series.items()
+            if settled_at is None
+            or not 0 < len(series) < _SETTLED
+            or not names.decides_rules(name)
+            or series.keys.items[0] <= settled_at
+        ]
+
     def merge(self, awaited: set[int]) -> None:
         """Bring `series` and `roles` up to date. Steps that an `awaited` rank has yet to reach are held back."""
-        known = len(self.series)
         measuring = self.measuring
         if len(measuring) == 1:
             self.series = dict(next(iter(measuring.values())).series)
@@ -61,8 +93,8 @@ class Run:
             for name in dict.fromkeys(name for track in measuring.values() for name in track.series):
                 members = {rank: track.series[name] for rank, track in measuring.items() if name in track.series}
                 self._merge_metric(name, without_placeholders(name, members), awaited)
-        if len(self.series) != known:
-            self.roles = names.assign_roles(self.series, self._chosen_roles)
+        if (candidates := self._candidates()) != self._cast:
+            self._cast, self.roles = candidates, names.assign_roles(candidates, self._chosen_roles)
 
     def _merge_metric(self, name: str, members: dict[int, Series], awaited: set[int]) -> None:
         if len(members) == 1:

@@ -28,7 +28,8 @@ class StepCounter:
         self._reset_epochs: list[float] = []
         self._reset_offsets: list[float] = []
         self._has_counter = False
-        self._counts_rows = False
+        self._counts_rows = self._has_advanced = False
+        self._rows_since_turn = self._quick_turns = 0
         self.counts_epochs = False
 
     def take_steps(self, batch: Batch) -> Ints:
@@ -47,7 +48,10 @@ class StepCounter:
         self._has_counter, self.counts_epochs = True, False
         self._step = float(counters[-1]) + self._offset
         if training.any():
-            self._counter = float(counters[training][-1])
+            own = counters[training]
+            self._has_advanced |= bool(own[-1] > (own[0] if self._counter == -math.inf else self._counter))
+            self._rows_since_turn += len(own)
+            self._counter = float(own[-1])
             dated = epochs[training & ~np.isnan(epochs)]
             self._epoch = float(dated[-1]) if len(dated) else self._epoch
         return (counters + self._offset).astype(np.int64)
@@ -89,15 +93,29 @@ class StepCounter:
         return step
 
     def _training_step(self, counter: float, epoch: float) -> float:
-        if counter <= self._counter and epoch >= self._epoch + 1:
+        self._has_advanced |= counter > self._counter > -math.inf
+        self._rows_since_turn += 1
+        if (
+            counter < self._counter or (counter == self._counter and not self._has_advanced)
+        ) and epoch >= self._epoch + 1:
             self._offset += self._counter + (counter == 0)
             place = bisect_right(self._reset_epochs, epoch - 1)
             self._reset_epochs[place:], self._reset_offsets[place:] = [epoch], [self._offset]
         elif epoch < self._epoch:  # a resume: count on as that epoch did the first time
             place = bisect_right(self._reset_epochs, epoch)
             self._offset = self._reset_offsets[place - 1] if place else 0
+        elif self._is_jitter(counter):
+            counter = self._counter
         self._counter = counter
         return min(counter + self._offset, limits.STEP)
+
+    def _is_jitter(self, counter: float) -> bool:
+        """Processes that share a file, without saying their rank, overtake one another. That is no restart."""
+        if not 0 < self._counter - counter <= max(3, self._counter / 50):
+            return False
+        self._quick_turns += self._rows_since_turn < 50 and self._counter - counter < counter
+        self._rows_since_turn = 0
+        return self._quick_turns > 3
 
     def _other_step(self, counter: float, labelled: bool) -> float:
         """Evaluation may count its own batches, or epochs. It then belongs where training stands."""

@@ -30,6 +30,7 @@ class Track:
         self.series: dict[str, Series] = {}
         self.clock = Series()  # when each step was reached
         self.lines = Series()  # the console line of each step
+        self.empty_steps = Series()  # rows with a step and nothing else
         self.marks: list[Mark] = []
         self.attempt = 0
         self.last_key: int | None = None
@@ -46,11 +47,14 @@ class Track:
         if len(self.series.keys() | batch.columns.keys()) > limits.METRICS:
             raise TrainwatchError(f"more than the limit of {limits.METRICS:,} metrics")
         events = dict(batch.events)
-        for row in batch.columns["train_runtime"].rows.tolist() if "train_runtime" in batch.columns else ():
-            events[row] = Event("finish")  # the closing summary of Hugging Face's Trainer
+        for name in filter(lambda name: name.endswith("train_runtime"), batch.columns):
+            events |= dict.fromkeys(batch.columns[name].rows.tolist(), Event("finish"))  # Hugging Face's summary
+        if refusal := next((event.message for event in events.values() if event.kind == "unreadable"), None):
+            raise TrainwatchError(refusal)
         keys = self._attempts(batch, steps) * ATTEMPT + steps
         measured = rows_with(batch, list(batch.columns))
         losses = list(filter(names.is_training_loss, batch.columns))
+        losses = [name for name in losses if not name.endswith("train/train_loss")]  # part of that same summary
         trained = rows_with(batch, losses) if losses or self._has_loss() else measured
         common_keys: dict[int, Growing[np.int64]] = defaultdict(lambda: Growing(np.int64))
         for name, column in batch.columns.items():
@@ -58,6 +62,9 @@ class Track:
                 self.series[name] = Series(common_keys[len(column.rows)])
             self.series[name].extend(keys[column.rows], column.values)
         _note_firsts(self.clock, keys[measured], times[measured])
+        empty = ~measured
+        empty[list(events)] = False
+        _note_firsts(self.empty_steps, keys[empty], np.zeros(int(empty.sum())))
         if lines is not None:
             _note_firsts(self.lines, keys[trained], lines[trained])
         done = 0
@@ -125,7 +132,7 @@ def _take_times(batch: Batch) -> Floats:
         column = batch.columns.pop(name)
         dates = column.values >= EARLIEST_TIME
         seconds = column.values[dates]
-        times[column.rows[dates]] = np.where(seconds > 1e11, seconds / 1000, seconds)
+        times[column.rows[dates]] = seconds / 1000 ** np.searchsorted((1e11, 1e14, 1e17), seconds)  # ms, µs or ns
         batch.add(name, column.where(~dates))
     return times
 

@@ -62,7 +62,7 @@ class FileTail(Source):
     def _is_open(self, path: Path) -> bool:
         status = path.stat()
         if self._stamp is None or status.st_ino != self._stamp[0]:
-            return False
+            return self._stamp is not None and status.st_size == 0  # the writer may not have moved over yet
         return status.st_size <= self._size  # a network client may show new bytes only to a new descriptor
 
     def _read_open(self, descriptor: int, limit: int) -> bytes:

@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from trainwatch_core.arrays import Floats, Ints
-from trainwatch_core.runs.keys import attempt_of, first_key, step_of
+from trainwatch_core.runs.keys import ATTEMPT, attempt_of, first_key, step_of
 from trainwatch_core.runs.run import Run
 from trainwatch_core.runs.series import Series
 from trainwatch_core.stability.alerts import Alert, at_step
 from trainwatch_core.stability.baseline import Baseline, Trace
 from trainwatch_core.stability.detector import Detector, Evidence
-from trainwatch_core.stability.divergence import AdversarialDivergence, Divergence
+from trainwatch_core.stability.divergence import Divergence, Runaway
 from trainwatch_core.stability.gradients import ExplodingGradients, VanishingGradients
 from trainwatch_core.stability.loss_jumps import LossCollapse, LossSpike
 from trainwatch_core.stability.nonfinite import NonFinite, NonFiniteStreak, OverflowSkip
 from trainwatch_core.stability.pace import Pace, Slowdown
-from trainwatch_core.stability.progress import Overfitting, Plateau, Stagnation
+from trainwatch_core.stability.progress import Frozen, Overfitting, Plateau, Stagnation
 from trainwatch_core.stability.settings import Thresholds
 
 # The role that a detector watches, and whether it also suits an RL or GAN loss.
@@ -26,6 +26,7 @@ DETECTORS: tuple[tuple[type[Detector], str, bool], ...] = (
     (LossCollapse, "loss", False),
     (Divergence, "loss", False),
     (Stagnation, "loss", False),
+    (Frozen, "loss", False),
     (Plateau, "loss", False),
     (Overfitting, "val_loss", False),
     (ExplodingGradients, "grad_norm", True),
@@ -89,9 +90,10 @@ class _Attempt:
         if roles.grad_norm in windows:
             yield NonFiniteStreak(evidence, windows[roles.grad_norm], roles.grad_norm)
             yield OverflowSkip(evidence, windows[roles.grad_norm], roles.grad_norm)
-        if roles.adversarial and roles.loss in windows:
-            self._baselines.append((roles.loss, magnitudes := _Magnitudes()))
-            yield AdversarialDivergence(evidence, magnitudes, roles.loss)
+        for name in (*([roles.loss] if roles.adversarial else []), *roles.other_losses):
+            if name in windows:
+                self._baselines.append((name, magnitudes := _Magnitudes()))
+                yield Runaway(evidence, magnitudes, name)
         self._baselines.append((_CLOCK, pace := Pace()))
         yield Slowdown(evidence, pace, None)
 
@@ -125,7 +127,7 @@ class AdaptiveRules:
         if basis != self._basis:  # a role has moved, so every conclusion is drawn again from the first row
             self._basis = basis
             self._past: list[Alert] = []
-            self._attempt = _Attempt(0, watched, self._evidence(None))
+            self._attempt = _Attempt(0, watched, self._evidence(None, None))
             self._first_step: int | None = None
             self._starting_level: float | None = None
         leading = watched.get(self._run.roles.loss or "") or watched.get(self._run.roles.grad_norm or "")
@@ -139,8 +141,12 @@ class AdaptiveRules:
 
     def _current(self) -> list[Alert]:
         alerts = [alert for detector in self._attempt.detectors for alert in detector.alerts]
-        streaks = {alert.began for alert in alerts if alert.kind == "nonfinite"}
-        return [alert for alert in alerts if alert.kind != "overflow_skip" or alert.began not in streaks]
+        fatal = [(alert.began, alert.ended or np.inf) for alert in alerts if alert.kind == "nonfinite"][-8:]
+        return [
+            alert
+            for alert in alerts
+            if alert.kind != "overflow_skip" or not any(began <= alert.began < ended for began, ended in fatal)
+        ]
 
     def _watched(self) -> dict[str, Series]:
         run, roles = self._run, self._run.roles
@@ -148,19 +154,25 @@ class AdaptiveRules:
         clock = next(iter(run.measuring.values()), run.lead).clock
         return {name: run.series[name] for name in names if name in run.series} | {_CLOCK: clock}
 
-    def _evidence(self, starting_level: float | None) -> Evidence:
-        resumed, by_epoch = starting_level is not None, self._run.lead.counts_epochs
-        return Evidence(self._run.roles, self._thresholds, Baseline(starting_level), resumed, by_epoch)
+    def _evidence(self, starting_level: float | None, resumed_from: float | None) -> Evidence:
+        by_epoch = self._run.lead.counts_epochs
+        return Evidence(self._run.roles, self._thresholds, Baseline(starting_level), resumed_from, by_epoch)
 
     def _restart(self, key: int, watched: dict[str, Series]) -> None:
         """Whatever was wrong ended with the attempt. A resume keeps its measure of progress; a fresh run does not."""
         ended, span = self._attempt, self._attempt.span
         self._past += [replace(alert, ended=key) if alert.is_open else alert for alert in self._current()]
-        if span and not ended.evidence.resumed and len(ended.evidence.loss):
+        if span and ended.evidence.resumed_from is None and len(ended.evidence.loss):
             self._first_step = step_of(span[0])
             self._starting_level = float(np.median(ended.evidence.loss.values[:3]))
         resumed = self._first_step is not None and step_of(key) > self._first_step
         if span:
             words = f"{'Resumed' if resumed else 'Started again'} at {at_step(key)}, after reaching {at_step(span[1])}."
             self._past.append(Alert("restart", "info", None, key, key, words, ended=key))
-        self._attempt = _Attempt(attempt_of(key), watched, self._evidence(self._starting_level if resumed else None))
+        evidence = self._evidence(None, None)
+        if resumed:
+            then = ended.evidence.loss.before(ended.number * ATTEMPT + step_of(key), 16)
+            evidence = self._evidence(
+                self._starting_level, float(np.median(then)) if len(then) else self._starting_level
+            )
+        self._attempt = _Attempt(attempt_of(key), watched, evidence)

@@ -1,6 +1,6 @@
 """What moved first: the learning rate, a layer or a rank. Only what was logged up to the alert is consulted."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,24 +26,35 @@ def _between(series: Series, alert: Alert, back: int) -> tuple[Ints, Floats, int
     return keys[start:stop], series.values.items[start:stop], int(began - start)
 
 
-def explain(alert: Alert, run: Run) -> tuple[Alert, int]:
-    """The alert with its likely origin, and the earliest key at which anything is known to have been wrong."""
+@dataclass(frozen=True)
+class Cause:
+    since: int  # the earliest key at which anything is known to have been wrong
+    rate_words: str = ""
+    layer: str | None = None
+    layer_words: str = ""
+    rank: int | None = None
+    rank_words: str = ""
+
+    def told_in(self, alert: Alert) -> Alert:
+        message = " ".join(filter(None, (alert.message, self.rate_words, self.layer_words, self.rank_words)))
+        return replace(alert, message=message, layer=self.layer, rank=alert.rank if self.rank is None else self.rank)
+
+
+def cause_of(alert: Alert, run: Run) -> Cause:
+    cause = Cause(alert.began)
     if alert.kind not in BLOW_UPS:
-        return alert, alert.began
-    sentences, since = [alert.message], alert.began
+        return cause
     with np.errstate(all="ignore"):
-        if run.roles.lr in run.series and (rise := _learning_rate_rise(run.series[run.roles.lr], alert)):
-            sentences.append(rise)
+        if run.roles.lr in run.series:
+            cause = replace(cause, rate_words=_learning_rate_rise(run.series[run.roles.lr], alert) or "")
         if departures := _layer_departures(run, alert):
-            since = min(since, *departures.values())
-            layer, words = _first_layer(departures, sum(name.startswith(names.LAYER_PREFIX) for name in run.series))
-            alert = replace(alert, layer=layer)
-            sentences.append(words)
+            layer_count = sum(name.startswith(names.LAYER_PREFIX) for name in run.series)
+            layer, words = _first_layer(departures, layer_count, alert.began)
+            cause = replace(cause, since=min(alert.began, *departures.values()), layer=layer, layer_words=words)
     if alert.kind == "nonfinite" and len(run.measuring) > 1:
         rank, words = _first_rank(run, alert)
-        alert = replace(alert, rank=rank)
-        sentences.append(words)
-    return replace(alert, message=" ".join(filter(None, sentences))), since
+        cause = replace(cause, rank=rank, rank_words=words)
+    return cause
 
 
 def _learning_rate_rise(rates: Series, alert: Alert) -> str | None:
@@ -67,7 +78,10 @@ def _layer_departures(run: Run, alert: Alert) -> dict[str, int]:
         if len(calm) >= 4:
             centre = np.median(calm)
             allowed = max(np.log(_LAYER_RATIO), 6 * 1.48 * np.median(np.abs(calm - centre)))
-            strange |= (centre - logs if alert.kind == "vanishing_gradients" else logs - centre) > allowed
+            away = centre - logs if alert.kind == "vanishing_gradients" else logs - centre
+            lately = np.nan_to_num(away[len(away) - min(len(away) - len(calm), 8) :], posinf=0)
+            if (lately > allowed).sum() >= 3 or (lately > allowed + np.log(_LAYER_RATIO)).any() or values[-1] == 0:
+                strange |= away > allowed  # one or two steps a little out of range are only noise
         # The stretch that leads up to the alert and is mostly strange, so that one odd step long before is ignored.
         tally = np.cumsum(np.where(strange, 2, -1)[::-1])
         if len(tally) and tally.max() > 0:
@@ -75,11 +89,11 @@ def _layer_departures(run: Run, alert: Alert) -> dict[str, int]:
     return departures
 
 
-def _first_layer(departures: dict[str, int], layer_count: int) -> tuple[str | None, str]:
+def _first_layer(departures: dict[str, int], layer_count: int, began: int) -> tuple[str | None, str]:
     first = min(departures.values())
     leaders = [layer for layer, key in departures.items() if key == first]
     if len(leaders) == 1:
-        return leaders[0], f"Gradients went first in {leaders[0]}, at {at_step(first)}."
+        return leaders[0], f"Gradients went first in {leaders[0]}{f', at {at_step(first)}' * (first <= began)}."
     if len(leaders) == layer_count:
         return None, "All layers went in the same step."
     listed = ", ".join(leaders) if len(leaders) <= 3 else f"{len(leaders)} of {layer_count} layers"

@@ -14,7 +14,7 @@ from trainwatch_core.stability.baseline import Baseline, Trace
 from trainwatch_core.stability.settings import Thresholds
 
 _SLICE = 1 << 14
-MOST_ALERTS = 500  # from one detector in one attempt; past it, new episodes reopen the last alert
+MOST_ALERTS = 500  # from one detector in one attempt; past it, each new one displaces an old one
 
 
 @dataclass
@@ -24,34 +24,36 @@ class Evidence:
     roles: Roles
     thresholds: Thresholds
     loss: Baseline
-    resumed: bool = False
+    resumed_from: float | None = None  # the level that the loss had at this step the first time
     counts_epochs: bool = False
     val_loss: Baseline = field(default_factory=Baseline)
     grad_norm: Baseline = field(default_factory=Baseline)
     lr: Trace = field(default_factory=Trace)
     reward: Trace = field(default_factory=Trace)
 
-    def follows_lr_restart(self, since: int, key: int) -> bool:
+    def follows_lr_restart(self, key: int) -> bool:
         """Whether a schedule has brought the learning rate back up to a height it had before, which lifts the loss."""
         rates = self.lr.before(key, len(self.lr))
-        recent = max(0, int(np.searchsorted(self.lr.keys, since)) - 128)
-        if recent >= len(rates) - 1:
+        rates = rates[:: max(1, len(rates) // 4096)]
+        if len(rates) < 4:
             return False
-        trough = recent + int(np.argmin(rates[recent:]))
-        peak = rates[trough:].max()
-        return bool(trough and 2 * rates[trough] < peak <= 1.05 * rates[:trough].max())
+        trough = len(rates) // 2 + int(np.argmin(rates[len(rates) // 2 :]))
+        return bool(1.5 * rates[trough] < rates[trough:].max() <= 1.05 * rates[:trough].max())
 
 
-def held(condition: Callable[[Ints], Mask], start: int, stop: int, times: int) -> Mask:
-    """For each sample from `start` to `stop`: whether the condition has held for the last `times` samples."""
-    first = max(0, start - times + 1)
+def held(condition: Callable[[Ints], Mask], start: int, stop: int, times: int, within: int = 0) -> Mask:
+    """For each sample from `start` to `stop`: whether the condition holds, as it has `times` in the last `within`.
+
+    By default that is `times` in a row.
+    """
+    within = max(times, within)
+    first = max(0, start - within + 1)
     now = condition(np.arange(first, stop))
     if times == 1 or not now.any():
         return now[start - first :]
-    places = np.arange(len(now))
-    streak = places - np.maximum.accumulate(np.where(now, -1, places))
-    lasted: Mask = streak[start - first :] >= times
-    return lasted
+    totals: Ints = np.concatenate((np.zeros(within, np.int64), np.cumsum(now)))
+    lasted: Mask = now & (totals[within:] - totals[:-within] >= times)
+    return lasted[start - first :]
 
 
 class Detector(ABC):
@@ -70,7 +72,7 @@ class Detector(ABC):
         self.metric = metric
         self.alerts: list[Alert] = []
         self.onset: int | None = None  # the first sample of the open episode
-        self._cursor = 0
+        self._cursor = self._asleep_until = 0
 
     @abstractmethod
     def suspects(self, start: int, stop: int) -> Mask: ...
@@ -92,11 +94,10 @@ class Detector(ABC):
 
     def _seek(self, start: int, stop: int) -> int:
         for sample in (start + np.flatnonzero(self.suspects(start, stop))).tolist():
-            if alert := self.confirm(sample):
-                if len(self.alerts) < MOST_ALERTS:
-                    self.alerts.append(alert)
-                else:
-                    self.revise(ended=None)
+            if sample >= self._asleep_until and (alert := self.confirm(sample)):
+                self.alerts.append(alert)
+                if len(self.alerts) > MOST_ALERTS:
+                    del self.alerts[MOST_ALERTS // 2]
                 self._raised = sample
                 self.follow(sample, sample + 1)
                 return sample + 1
@@ -110,9 +111,16 @@ class Detector(ABC):
             return stop
         end = int(calm[0])
         self.follow(start, end + 1)
-        self.revise(ended=self.key(end - self.calm_samples + 1))
-        self.onset = None
+        self.end(end - self.calm_samples + 1)
         return end + 1
+
+    def end(self, sample: int) -> None:
+        self.revise(ended=self.key(sample))
+        self.onset = None
+
+    def excuse(self, sample: int) -> None:
+        """Pass over the next few suspects too, as the same excuse would hold for them."""
+        self._asleep_until = sample + 1 + sample // 64
 
     def key(self, sample: int) -> int:
         return int(self.trace.keys[sample])

@@ -8,7 +8,7 @@ from trainwatch_core.stability.baseline import block_of, surprising_sigmas
 from trainwatch_core.stability.detector import Detector, held
 from trainwatch_core.text import number
 
-_SUSTAINED = 3
+_SUSTAINED, _WITHIN = 3, 5
 _WARM_UP = 64
 
 
@@ -37,13 +37,13 @@ class ExplodingGradients(Detector):
         blocks = block_of(samples)
         refreshed = np.flatnonzero((samples >= _WARM_UP) & (blocks != block_of(samples - 1)))
         earlier, level = self._earlier(blocks[refreshed]), self.evidence.grad_norm.level[blocks[refreshed]]
-        found = held(self._is_burst, start, stop, _SUSTAINED)
+        found = held(self._is_burst, start, stop, _SUSTAINED, _WITHIN)
         found[refreshed] |= (earlier > 0) & (level > self.thresholds.gradient_growth / 2 * earlier)
         return found
 
     def confirm(self, sample: int) -> Alert | None:
         norms, block = self.evidence.grad_norm, block_of(np.array([sample]))
-        if held(self._is_burst, sample, sample + 1, _SUSTAINED)[0]:
+        if held(self._is_burst, sample, sample + 1, _SUSTAINED, _WITHIN)[0]:
             usual, now = (
                 float(norms.slow[block[0]]),
                 float(self.trace.values[sample - _SUSTAINED + 1 : sample + 1].max()),
@@ -52,10 +52,13 @@ class ExplodingGradients(Detector):
                 return None
         else:
             usual, now = float(self._earlier(block)[0]), float(norms.level[block[0]])
-            if not self._loss_change(sample // 2, sample) > 0 or self.trace.values[sample] < now / 2:
+            harmless = now < self.thresholds.gradient_growth**2 * usual and self._loss_change(sample // 2, sample) <= 0
+            if harmless or self.trace.values[sample] < now / 2:
+                self.excuse(sample)
                 return None
         onset = self.rose_at(sample, usual * min(2, (now / usual) ** 0.5), sample // 2)
-        if self.evidence.follows_lr_restart(self.key(onset), self.key(sample)):
+        if now < self.thresholds.gradient_growth**2 * usual and self.evidence.follows_lr_restart(self.key(sample)):
+            self.excuse(sample)
             return None
         self._calm_below = usual * self.thresholds.gradient_growth / 3
         since, rise = at_step(self.key(onset)), f"{number(usual)} → {number(now)}"
@@ -105,6 +108,8 @@ class VanishingGradients(Detector):
         elif not usual > 0 and (len(losses) < 2 or np.ptp(losses) > 0):
             return None  # some trainers log 0 for a norm that they never compute
         onset = sample - self._needed + 1
+        if onset > 64 and self._is_tiny(np.arange(max(1, onset - 256), onset - 8)).sum() >= 3:
+            return None  # a hinge loss, or GRPO, has no gradient for some batches
         self._calm_above = 10 * self.thresholds.gradient_decay * usual
         was = f", from {number(usual)}" if usual > 0 else ""
         words = f"Gradient norm is {number(self.trace.values[sample])} since {at_step(self.key(onset))}{was}."

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from trainwatch_core.runs.keys import attempt_of
 from trainwatch_core.runs.run import Run
 from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.stability import fixed
 from trainwatch_core.stability.adaptive import AdaptiveRules
-from trainwatch_core.stability.alerts import Alert, Stability, at_step
-from trainwatch_core.stability.causes import explain
+from trainwatch_core.stability.alerts import Alert, Stability
+from trainwatch_core.stability.causes import Cause, cause_of
+from trainwatch_core.stability.endings import crashes, missing_loss
 from trainwatch_core.stability.incidents import number_incidents
 from trainwatch_core.stability.rank_health import Stragglers, silent_ranks
 from trainwatch_core.stability.settings import Settings
@@ -33,72 +33,60 @@ class Judge:
         self._settings = settings
         self._adaptive = AdaptiveRules(run, settings.thresholds)
         self._stragglers = Stragglers(settings.thresholds.straggler_factor)
-        self._explained: dict[Alert, tuple[Alert, int]] = {}
+        self._causes: dict[object, Cause] = {}
         self._onsets: dict[tuple[str, str], int] = {}
-        self._last: tuple[list[Alert], Judgement] | None = None
+        self._last: tuple[dict[Alert, Cause], Judgement] | None = None
 
-    def judge(self, stalls: list[Alert], settled: bool) -> Judgement:
-        """`settled` says that every source has been read to its present end."""
+    def judge(self, stalls: list[Alert], settled: bool, quiet_ranks: set[int]) -> Judgement:
+        """`settled` says that every source has been read to its end, and `quiet_ranks` have long sent nothing."""
         run, stability = self._run, None
         if self._settings.rules == "fixed":
             stability, found = self._fixed_rules()
         else:
-            found = self._adaptive.alerts() + self._stragglers.alerts(run) + (silent_ranks(run) if settled else [])
-        found = [alert for alert in found + self._crashes() + stalls if alert.kind not in self._settings.muted]
-        explained = [self._explain(alert, settled) for alert in found]
-        alerts = [alert for alert, _ in explained]
-        if stability is None and self._last and self._last[0] == alerts:
+            found = (
+                self._adaptive.alerts()
+                + self._stragglers.alerts(run)
+                + silent_ranks(run, quiet_ranks)
+                + missing_loss(run)
+            )
+        found += [*crashes(run), *stalls]
+        explained = {alert: self._explain(alert, settled) for alert in found if alert.kind not in self._settings.muted}
+        if stability is None and self._last and self._last[0] == explained:
             return self._last[1]
+        causes = {alert.identity: cause for alert, cause in explained.items()}
         loss = self._view(run.roles.loss)
-        numbered = number_incidents(alerts, loss.keys if loss else np.empty(0, np.int64))
-        signs = {alert.identity: since for alert, since in explained}
-        critical = {alert.incident for alert in numbered if alert.severity == "critical"}
-        since = {
-            number: min(signs[a.identity] for a in numbered if a.incident == number) for number in sorted(critical)
-        }
-        self._last = alerts, Judgement(tuple(numbered), stability or _stability(numbered), tuple(since.items()))
+        alerts, first_causes, earliest = [], dict[int, Cause](), dict[int, int]()
+        for alert in number_incidents(list(explained), loss.keys if loss else np.empty(0, np.int64)):
+            cause = causes[alert.identity]
+            if cause.layer_words:  # an incident has one origin: the one seen first, before the damage spread
+                first = first_causes.setdefault(alert.incident, cause)
+                cause = replace(cause, since=first.since, layer=first.layer, layer_words=first.layer_words)
+            earliest[alert.incident] = min(cause.since, alert.began, earliest.get(alert.incident, cause.since))
+            alerts.append(self._located(cause.told_in(alert)))
+        critical = sorted({alert.incident for alert in alerts if alert.severity == "critical"})
+        trouble = tuple((number, earliest[number]) for number in critical)
+        self._last = explained, Judgement(tuple(alerts), stability or _stability(alerts), trouble)
         return self._last[1]
 
     def _view(self, name: str | None) -> SeriesView | None:
         series = self._run.series.get(name or "")
         return series.view() if series else None
 
-    def _explain(self, alert: Alert, settled: bool) -> tuple[Alert, int]:
-        if alert in self._explained:
-            return self._explained[alert]
+    def _located(self, alert: Alert) -> Alert:
         lines = self._run.lead.lines
         place = int(np.searchsorted(lines.keys.items, alert.began, "right")) - 1
-        located = replace(alert, line=int(lines.values.items[place])) if alert.line is None and place >= 0 else alert
-        result = explain(located, self._run)
+        return replace(alert, line=int(lines.values.items[place])) if alert.line is None and place >= 0 else alert
+
+    def _explain(self, alert: Alert, settled: bool) -> Cause:
+        question = alert.identity, alert.raised
+        if question in self._causes:
+            return self._causes[question]
+        cause = cause_of(alert, self._run)
         # Other metrics and ranks of that step may still be on their way.
         passed = (self._run.lead.last_key or 0) > alert.raised
         if passed and (settled or len(self._run.tracks) == 1) and not self._run.is_holding_back(alert.raised):
-            self._explained[alert] = result
-        return result
-
-    def _crashes(self) -> list[Alert]:
-        alerts: dict[tuple[int, bool], Alert] = {}
-        for rank, track in self._run.measuring.items() or self._run.tracks.items():
-            keys = next(
-                (series.keys.items for name, series in track.series.items() if name == self._run.roles.loss), None
-            )
-            for mark in (mark for mark in track.marks if mark.event.kind == "crash"):
-                alert = Alert(
-                    "crash", "critical", None, mark.key, mark.key, "", line=mark.line, certain=mark.event.certain
-                )
-                words = f"Crashed after {at_step(mark.key)}" if track.series else "Crashed before the first step"
-                if mark is not track.ending:
-                    later = keys[np.searchsorted(keys, mark.key, "right") :][:1].tolist() if keys is not None else []
-                    alert = replace(alert, ended=later[0] if later else mark.key)
-                    if not alert.certain and attempt_of(alert.ended or 0) == attempt_of(mark.key):
-                        alert, words = replace(alert, severity="info"), f"Went on after an error at {at_step(mark.key)}"
-                if mark.line is None and len(self._run.tracks) > 1:
-                    alert, words = replace(alert, rank=rank), f"{words} on rank {rank}"
-                alert = replace(alert, message=f"{words}: {mark.event.message or 'no cause was logged'}")
-                place = (attempt_of(mark.key), True) if mark.line is None else (mark.line, False)
-                if place not in alerts or alert.began < alerts[place].began:  # the others die of the first
-                    alerts[place] = alert
-        return list(alerts.values())
+            self._causes[question] = cause
+        return cause
 
     def _fixed_rules(self) -> tuple[Stability, list[Alert]]:
         roles, limits = self._run.roles, self._settings.fixed

@@ -11,6 +11,7 @@ from trainwatch_core.stability.alerts import Alert, at_step
 from trainwatch_core.text import duration
 
 _PATIENCE = 5  # times the longest normal gap
+_LONGEST_LONE_GAP = 600
 _RATE_SECONDS = 30
 
 
@@ -20,9 +21,17 @@ class Liveness:
         self.last_write: float | None = None
         self.has_grown = False
         self.alerts: list[Alert] = []
-        self._longest_gap = 0.0
+        self._gaps = [0.0, 0.0]  # the two longest
         self._clock_seen = 0
         self._arrivals: deque[tuple[float, int]] = deque(maxlen=4096)
+
+    @property
+    def _longest_gap(self) -> float:
+        """One long wait, as for a requeued job, does not make long waits normal."""
+        return max(self._gaps[0], min(self._gaps[1], _LONGEST_LONE_GAP))
+
+    def _note_gaps(self, gaps: list[float]) -> None:
+        self._gaps = sorted([*self._gaps, *gaps])[-2:]
 
     @property
     def patience(self) -> float:
@@ -31,7 +40,7 @@ class Liveness:
     @property
     def grace(self) -> float:
         """How long to wait for the next row before taking a traceback for the end."""
-        return 5 + 2 * self._longest_gap
+        return min(5 + 2 * self._longest_gap, _LONGEST_LONE_GAP)
 
     @property
     def is_stalled(self) -> bool:
@@ -44,7 +53,7 @@ class Liveness:
         if self.is_stalled:
             self.alerts[-1] = replace(self.alerts[-1], ended=key or 0)
         elif self.has_grown and self.last_write is not None:
-            self._longest_gap = max(self._longest_gap, min(now - self.last_write, self.patience))
+            self._note_gaps([min(now - self.last_write, self.patience)])
         self.last_write, self.has_grown = now, True
         if key is not None and (not self._arrivals or key != self._arrivals[-1][1]):
             if self._arrivals and attempt_of(key) != attempt_of(self._arrivals[-1][1]):
@@ -79,10 +88,10 @@ class Liveness:
 
     def _learn_gaps(self, run: Run) -> None:
         """Pauses that the log has had before, for evaluation or saving, are normal."""
-        clock = next(iter(run.tracks.values())).clock if run.tracks else ()
-        if isinstance(clock, tuple) or len(clock) <= self._clock_seen + 1:
+        clock = next(iter(run.tracks.values()), run.lead).clock
+        if len(clock) <= self._clock_seen + 1:
             return
         keys, times = clock.keys.items[self._clock_seen :], clock.values.items[self._clock_seen :]
         gaps = np.diff(times)[np.diff(attempt_of(keys)) == 0]
-        self._longest_gap = max(self._longest_gap, float(gaps.max(initial=0)))
+        self._note_gaps(np.sort(gaps)[-2:].tolist())
         self._clock_seen = len(clock) - 1

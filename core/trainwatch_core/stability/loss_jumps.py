@@ -11,6 +11,7 @@ from trainwatch_core.text import number
 _LEAST_RISE = 0.25  # of the level, for a run that has no progress to give back
 _ALWAYS_LARGE = 100  # times the level, however small beside a huge first loss
 _COLLAPSED = 1e-5
+_LASTING = 5
 
 
 class LossSpike(Detector):
@@ -28,7 +29,8 @@ class LossSpike(Detector):
         surprise = np.minimum(loss.line(level, blocks, sigmas), absurd)
         size = np.minimum(self.thresholds.spike_share * progress, np.where(level > 0, _ALWAYS_LARGE * level, np.inf))
         line: Floats = np.maximum(surprise, level + np.maximum(size, _LEAST_RISE * np.abs(level)))
-        return np.where((blocks >= 3) & (line > level), line, np.inf)
+        line = np.where(blocks >= 3, line, _ALWAYS_LARGE * level)
+        return np.where(line > level, line, np.inf)
 
     def suspects(self, start: int, stop: int) -> Mask:
         blocks = block_of(np.arange(start, stop))
@@ -39,10 +41,21 @@ class LossSpike(Detector):
     def confirm(self, sample: int) -> Alert | None:
         block = block_of(np.array([sample]))
         level = float(self.evidence.loss.level[block[0]])
+        if self.trace.values[sample] - level < 2 * self._usual_extreme(sample):
+            return None
         self._calm_below = level + (float(self._lines(block)[0]) - level) / 2
         self._normal = f"{number(level)} ± {number(2 * float(self.evidence.loss.noise[block[0]]), 2)}"
         self._peak = -np.inf
         return self.begin(sample, sample, "")
+
+    def _usual_extreme(self, sample: int) -> float:
+        """How far the loss has lately jumped without an alert. Where few batches err, quantiles do not show it."""
+        recent = np.arange(max(1, sample - 1024), sample)
+        jumps = self.trace.values[recent] - self.evidence.loss.level[block_of(recent)]
+        keys = self.trace.keys[recent]
+        for alert in self.alerts[-64:]:
+            jumps[(keys >= alert.began) & (keys <= (alert.ended or 0))] = 0
+        return float(np.sort(jumps)[-3]) if len(jumps) >= 32 else 0
 
     def follow(self, start: int, stop: int) -> None:
         assert self.onset is not None
@@ -75,13 +88,25 @@ class LossCollapse(Detector):
         block = block_of(np.array([onset]))
         level = float(self.evidence.loss.level[block[0]])
         sporadic = zeros[:-streak].any()  # where some batches have no labels, a few in a row may be chance
-        converged = level <= 1e-3 * abs(self.evidence.loss.starting_level(block)[0])
-        if converged or (sporadic and streak < 20):
+        start = abs(self.evidence.loss.starting_level(block)[0])
+        finest = np.diff(np.unique(self.trace.values[max(0, onset - 512) : sample + 1])).min(initial=np.inf)
+        if level <= 1e-3 * start or level < min(20 * finest, 0.1 * start):  # converged, or rounded to zero
+            self.excuse(sample)
+            return None
+        if sporadic and streak < 20:
             return None
         self._zero_below = _COLLAPSED * level
         value = number(self.trace.values[onset])
-        words = f"Loss fell from {number(level)} to {value} at {at_step(self.key(onset))} and stayed there."
-        return self.begin(onset, sample, words, "critical")
+        return self.begin(onset, sample, f"Loss fell from {number(level)} to {value} at {at_step(self.key(onset))}.")
+
+    def follow(self, start: int, stop: int) -> None:
+        """A few batches without labels are no reason to cancel a job."""
+        assert self.onset is not None
+        if self.alerts[-1].severity != "critical":
+            calm = self.is_calm(np.arange(self.onset, min(stop, self.onset + _LASTING)))
+            last = self.onset + (int(np.argmax(calm)) if calm.any() else len(calm)) - 1
+            if last - self.onset + 1 >= _LASTING or self.steps_between(self.onset, last) >= 2 * _LASTING:
+                self.revise(severity="critical")
 
     def is_calm(self, samples: Ints) -> Mask:
         return np.abs(self.trace.values[samples]) > self._zero_below

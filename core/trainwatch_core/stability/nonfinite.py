@@ -45,17 +45,22 @@ class OverflowSkip(NonFinite):
 class NonFiniteStreak(NonFinite):
     """Loss scaling overflows now and then, and many times over at the start. More than that is no longer scaling."""
 
+    def _is_frequent(self, start: int, stop: int, times: int) -> Mask:
+        return held(lambda samples: ~self.is_calm(samples), start, stop, times, within=2 * times)
+
     def suspects(self, start: int, stop: int) -> Mask:
-        return held(lambda samples: ~self.is_calm(samples), start, stop, self.thresholds.overflow_streak)
+        return self._is_frequent(start, stop, self.thresholds.overflow_streak)
 
     def confirm(self, sample: int) -> Alert | None:
-        recent = np.isfinite(self.trace.values[max(0, sample - 4096) : sample + 1])
-        onset = sample - int(np.argmax(recent[::-1])) + 1 if recent.any() else 0
-        if onset == 0 and self.steps_between(0, sample) < _SCALE_SEARCH_STEPS:
+        first = max(0, sample - 4096)
+        onset = sample - int(
+            np.argmax(np.cumsum(np.where(np.isfinite(self.trace.values[first : sample + 1]), -1, 1)[::-1]))
+        )
+        if onset < self.thresholds.overflow_streak and self.steps_between(0, sample) < _SCALE_SEARCH_STEPS:
             return None
-        return self.begin(onset, sample, self._describe(onset, "from") + ", so the weights cannot learn.")
+        return self.begin(onset, sample, self._describe(onset, "from") + ", too often for skipped steps.")
 
     def follow(self, start: int, stop: int) -> None:
         lost_after = _LOST_AFTER_STREAKS * self.thresholds.overflow_streak + (self.onset == 0) * _SCALE_SEARCH_STEPS
-        if held(lambda samples: ~self.is_calm(samples), start, stop, lost_after).any():
+        if self._is_frequent(start, stop, lost_after).any():
             self.revise(severity="critical")

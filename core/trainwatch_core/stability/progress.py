@@ -12,6 +12,7 @@ from trainwatch_core.text import number
 # Questions about the whole history are asked each time it has grown by a tenth, which keeps their total cost linear.
 _REVIEWS = np.unique(np.geomspace(8, 1e12, 270).astype(np.int64))
 _LEAST_PLATEAU = 1000
+_FROZEN = 20
 
 
 def _at_reviews(start: int, stop: int) -> Mask:
@@ -37,7 +38,7 @@ class Stagnation(Detector):
     _has_moved = False
 
     def suspects(self, start: int, stop: int) -> Mask:
-        return _at_reviews(start, stop) & (not self._has_moved and not self.evidence.resumed)
+        return _at_reviews(start, stop) & (not self._has_moved and self.evidence.resumed_from is None)
 
     def confirm(self, sample: int) -> Alert | None:
         values = self.trace.values[: sample + 1]
@@ -48,11 +49,16 @@ class Stagnation(Detector):
             return None
         if np.ptp(values) > 0:
             long_enough = span >= self.thresholds.stagnation_steps or self.evidence.counts_epochs
-            could_tell = 3 * error < (0.05 if long_enough else 0.002) * level
+            could_tell = 3 * error < (0.03 if long_enough else 0.002) * level
             if sample < 20 or not could_tell or self._may_yet_learn(self.key(sample)):
                 return None
         words = f"Loss has not moved from {number(values.mean())} in {span + 1:,} steps: the run is not learning."
         return self.begin(0, sample, words)
+
+    def end(self, sample: int) -> None:
+        super().end(sample)
+        self._has_moved = True
+        self.revise(severity="info", message=f"Loss was slow to move, until {at_step(self.key(sample))}.")
 
     def _may_yet_learn(self, key: int) -> bool:
         rates, validation = self.evidence.lr.before(key, 16), self.evidence.val_loss.before(key, 1 << 20)
@@ -64,6 +70,31 @@ class Stagnation(Detector):
         for place in np.flatnonzero(calm).tolist():
             calm[place] = _strongest_change(self.trace.values[: samples[place] + 1])[0] > 4.5
         return calm
+
+
+class Frozen(Detector):
+    """A loss that used to vary from batch to batch is now one exact number."""
+
+    kind = "stagnation"
+    calm_samples = 1
+
+    def _repeats(self, samples: Ints) -> Mask:
+        values = self.trace.values
+        same: Mask = (values[samples] == values[samples - 1]) & (values[samples] != 0) & (samples > 0)
+        return same
+
+    def suspects(self, start: int, stop: int) -> Mask:
+        return held(self._repeats, start, stop, _FROZEN) & ~held(self._repeats, start, stop, _FROZEN + 1)
+
+    def confirm(self, sample: int) -> Alert | None:
+        onset = sample - _FROZEN
+        if len(np.unique(self.trace.values[max(0, onset - _FROZEN) : onset])) < _FROZEN // 2:
+            return None  # it is rounded, or has never moved
+        words = f"Loss has been exactly {number(self.trace.values[sample])} since {at_step(self.key(onset))}."
+        return self.begin(onset, sample, words)
+
+    def is_calm(self, samples: Ints) -> Mask:
+        return ~self._repeats(samples)
 
 
 class Plateau(Detector):
@@ -136,6 +167,9 @@ class Overfitting(Detector):
         then, now = float(np.median(recent[max(0, at_turn - width) : at_turn])), float(np.median(recent[-width:]))
         if now == 0 or not now < then - 0.05 * abs(then):
             return None
+        latest, lowest = recent[-width:], recent[at_turn:]
+        if self.evidence.follows_lr_restart(self.key(sample)) and np.median(latest) > np.quantile(lowest, 0.25):
+            return None  # a warm restart has lifted both
         self._calm_below = (best + float(self._lines(np.array([sample]))[0])) / 2
         words = (
             f"Validation loss rose from {number(values[turn])} at {at_step(self.key(turn))} to {number(values[sample])}"

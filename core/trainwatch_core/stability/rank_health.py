@@ -71,14 +71,14 @@ class Stragglers:
                 self._alerts.append(Alert("straggler", "warning", None, since, last, words, rank=rank))
 
 
-def silent_ranks(run: Run) -> list[Alert]:
-    """Ranks that stopped while the others went on. Ask only when every source has been read to its end."""
+def silent_ranks(run: Run, quiet: set[int]) -> list[Alert]:
+    """Those of the `quiet` ranks that stopped while the others went on."""
     alerts = []
     lead = run.lead
     losses = lead.series.get(run.roles.loss or "")
     for rank, track in run.measuring.items() if losses else ():
         own = track.series.get(run.roles.loss or "")
-        if not losses or not own or track.ending or attempt_of(own.last_key) != lead.attempt:
+        if rank not in quiet or not losses or not own or track.ending or attempt_of(own.last_key) != lead.attempt:
             continue
         usual_gap = int(np.diff(own.keys.items[-8:]).max(initial=0))
         since = int(np.searchsorted(losses.keys.items, own.last_key + 2 * usual_gap, "right"))

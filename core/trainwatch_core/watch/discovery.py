@@ -174,6 +174,11 @@ class FolderScan:
         """A run often writes several formats side by side. Several files of the best one are several runs."""
         kind = min(by_format, key=_BEST_FORMATS.index)
         paths = by_format[kind]
+        if kind == "jsonl" and _GENERIC_STEMS.isdisjoint(stems := {path.stem for path in paths}):
+            # Where files are named for their runs, a table with a name of its own is one more run.
+            tables = by_format.get("csv", [])
+            own = [path for path in tables if path.stem not in stems | _GENERIC_STEMS]
+            paths, by_format = [*paths, *own], by_format | {"csv": [path for path in tables if path not in own]}
         inside = home != self._root and home.is_relative_to(self._root)
         folder = home.relative_to(self._root).as_posix() if inside else Path(os.path.abspath(home)).name  # noqa: PTH100
         lesser = tuple({identity_of(path, True) for other in by_format.keys() - {kind} for path in by_format[other]})
@@ -187,6 +192,6 @@ class FolderScan:
             for path in [path for path in paths if path.name == "scalars.json"] or paths:  # MMEngine keeps a copy
                 runs[_without_rank(path)].append(path)
             for main, files in runs.items():
-                alone = len(runs) == 1 and (inside or main.stem in _GENERIC_STEMS)
+                alone = len(runs) == 1 and (inside or main.stem in _GENERIC_STEMS or main.stem == "run")
                 name = folder if alone else f"{folder}/{main.stem}" if inside else main.stem
                 yield Log(name, home, tuple(files), identity_of(main), lesser)

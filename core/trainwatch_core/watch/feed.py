@@ -7,9 +7,9 @@ from pathlib import Path
 from trainwatch_core import limits
 from trainwatch_core.config import Config
 from trainwatch_core.errors import TrainwatchError
-from trainwatch_core.formats import EXPECTED
+from trainwatch_core.formats import EXPECTED, EXPECTED_LINES
 from trainwatch_core.formats.base import Format
-from trainwatch_core.formats.reader import LogReader
+from trainwatch_core.formats.reader import PIECE_BYTES, LogReader
 from trainwatch_core.runs.lanes import Lanes
 from trainwatch_core.runs.run import Run
 from trainwatch_core.sources.base import Source
@@ -27,6 +27,10 @@ class _Input:
     behind: bool = False
     failure: str | None = None
     skipped_before_rewind: int = 0
+
+    @property
+    def complaint(self) -> str | None:
+        return self.failure or (self.lanes.refusal and f"{self.reader.source.name}: {self.lanes.refusal}")
 
 
 class Feed:
@@ -69,12 +73,14 @@ class Feed:
 
     @property
     def failure(self) -> str | None:
-        return next((entry.failure for entry in self._inputs if entry.failure), None)
+        return next(filter(None, (entry.complaint for entry in self._inputs)), None)
 
     def read(self, now: float) -> bool:
         """One piece from each source. Returns whether any had something."""
         for entry in self._inputs:
             if entry.failure:
+                if (source := entry.reader.source).modified is None:  # its writer must never be left waiting
+                    source.consume(len(source.peek(PIECE_BYTES)))
                 continue
             try:
                 self._read(entry, now)
@@ -102,6 +108,7 @@ class Feed:
         is_new = entry.caught_up or source.modified is None
         for label, watched in self.runs.items():
             watched.has_news |= label in grown
+            watched.is_catching_up &= reading.has_more or reading.size > _FULL_PIPE_BYTES
             if not is_new:
                 watched.liveness.saw_history(source.modified)
             elif label in grown or (reading.size and len(self.runs) == 1):  # a progress bar is a sign of life too
@@ -111,15 +118,16 @@ class Feed:
         entry.caught_up |= not (reading.has_more if self._following else entry.busy)
 
     def notices(self) -> list[str]:
-        found = [notice for entry in self._inputs if (notice := entry.failure or entry.reader.source.notice)]
+        found = [notice for entry in self._inputs if (notice := entry.complaint or entry.reader.source.notice)]
         if (
             not found
             and not any(watched.run.series or watched.run.ending for watched in self.runs.values())
             and self.is_settled
         ):
             reader = self.readers[0]
+            expected = EXPECTED_LINES if reader.parser.name == "jsonl" and not reader.bytes_read else EXPECTED
             yet = " yet" if self._following and not self.has_ended else ""
-            found.append(f"{reader.source.name}: no metrics{yet}: {reader.parser.complaint or EXPECTED}")
+            found.append(f"{reader.source.name}: no metrics{yet}: {reader.parser.complaint or expected}")
         return found
 
     def close(self) -> None:

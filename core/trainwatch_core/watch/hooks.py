@@ -5,18 +5,23 @@ import queue
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from trainwatch_core import strict_json
 from trainwatch_core.errors import TrainwatchError
+from trainwatch_core.runs.track import EARLIEST_TIME
 from trainwatch_core.stability.alerts import RANK_OF, Alert
 from trainwatch_core.stability.incidents import headline
 from trainwatch_core.watch.views import RunView, Snapshot
 
 HOOK_SECONDS = 30.0
+_STALE_SECONDS = 600
+_SHIFT = 50
 _CHAT_CHARACTERS = 1900
 
 
@@ -24,6 +29,7 @@ _CHAT_CHARACTERS = 1900
 class Alarm:
     run: str
     alert: Alert
+    is_stale: bool = False  # the job was over before we began, so a hook could only hit its successor
 
     def to_json(self) -> dict[str, object]:
         return self.alert.to_json() | {"run": self.run}
@@ -34,30 +40,47 @@ class Alarms:
 
     def __init__(self, fail_on: str) -> None:
         self._least = RANK_OF[fail_on]
-        self._told: set[tuple[str, object]] = set()
+        self._started = time.time()
         self._seen: dict[str, RunView] = {}
-        self._started = False
+        self._told: dict[str, set[tuple[str, str | None, int]]] = defaultdict(set)
 
     def new_in(self, snapshot: Snapshot) -> list[Alarm]:
-        alarms = []
+        # A run may come back under another name, when a better log of it appears.
+        gone = self._told.keys() - {run.name for run in snapshot.runs}
+        alarms: list[Alarm] = []
         for run in snapshot.runs:
-            if run is self._seen.get(run.name) or run.loading:
-                continue
-            is_history = run.name not in self._seen and (not self._started or not run.has_grown)
-            self._seen[run.name] = run
-            for incident in run.incidents:
-                members = {(run.name, alert.identity) for alert in incident.alerts}
-                grave = [
-                    alert
-                    for alert in incident.alerts
-                    if RANK_OF[alert.severity] >= self._least and (alert.certain or not run.settling)
-                ]
-                if grave and self._told.isdisjoint(members) and not (is_history and not any(a.is_open for a in grave)):
-                    alarms.append(Alarm(run.name, headline(grave)))
-                if grave or not self._told.isdisjoint(members):
-                    self._told |= members
-        self._started |= snapshot.loaded is None
+            if run is not self._seen.get(run.name) and not run.loading:
+                alarms += self._new_in_run(run, [identity for name in gone for identity in self._told[name]])
+                self._seen[run.name] = run
         return alarms
+
+    def _new_in_run(self, run: RunView, inherited: list[tuple[str, str | None, int]]) -> Iterator[Alarm]:
+        told, at_first_sight = self._told[run.name], run.name not in self._seen
+        # An alert's step may shift a little as a late rank is merged in: it is then gone, and another has come.
+        vanished = {*told, *(inherited if at_first_sight else ())} - {alert.identity for alert in run.alerts}
+        told.update(inherited if at_first_sight else ())
+        for incident in run.incidents:
+            alerts = incident.alerts
+            grave = [a for a in alerts if RANK_OF[a.severity] >= self._least and (a.certain or not run.settling)]
+            known = any(
+                alert.identity in told
+                or any(kind == alert.kind and abs(began - alert.began) <= _SHIFT for kind, _, began in vanished)
+                for alert in alerts
+            )
+            if grave and not known and not all(self._was_over(alert, run, at_first_sight) for alert in grave):
+                yield Alarm(run.name, headline(grave), at_first_sight and self._is_stale(run))
+            if grave or known:
+                told.update(alert.identity for alert in alerts)
+
+    def _is_stale(self, run: RunView) -> bool:
+        age = self._started - (run.last_write or self._started)
+        return (run.has_ended and age > 0) or (run.state == "unknown" and age > _STALE_SECONDS)
+
+    def _was_over(self, alert: Alert, run: RunView, at_first_sight: bool) -> bool:
+        if alert.ended is None or at_first_sight or run.clock is None:
+            return alert.ended is not None and at_first_sight
+        ended_at = run.clock.values[min(run.clock.count_through(alert.ended), len(run.clock) - 1)]
+        return bool(EARLIEST_TIME <= ended_at < self._started - _STALE_SECONDS)
 
 
 class Hooks:
@@ -71,6 +94,9 @@ class Hooks:
 
     def fire(self, alarm: Alarm) -> None:
         for target, deliver in ((self._command, _run_command), (self._webhook, _post)):
+            if target and alarm.is_stale:
+                self._failures.put(f"no hook was fired for {alarm.run}, which had ended before this began")
+                return
             if target:
                 thread = threading.Thread(target=self._deliver, args=(deliver, target, alarm), daemon=True)
                 self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]

@@ -100,7 +100,11 @@ class Session:
 
     def _unique(self, name: str, home: Path | None) -> str:
         taken = {watched.name for feed in self._feeds.values() for watched in feed.runs.values()}
-        options = (name, f"{home.name}/{name}" if home else name, *(f"{name} ({n})" for n in range(2, len(taken) + 3)))
+        options = (
+            name,
+            f"{home.name}/{name}" if home and home.name != name else name,
+            *(f"{name} ({n})" for n in range(2, len(taken) + 3)),
+        )
         return next(option for option in options if option not in taken)
 
     def _look(self) -> None:
@@ -125,7 +129,9 @@ class Session:
     def _adopt(self, log: Log, named: bool) -> None:
         first = log.files[0]
         if log.identity not in self._feeds:
-            for identity in log.replaces:
+            # Once checkpoints show which folder is a run's own, its files may turn out to be one log.
+            files = {path.resolve() for path in log.files}
+            for identity in [*log.replaces, *(other for other, paths in self._attached.items() if paths & files)]:
                 self._forget(identity)
             self._feed(log.identity, log.name, log.home)
             self._attached[log.identity] = set()
@@ -144,6 +150,7 @@ class Session:
     def _forget(self, identity: object) -> None:
         if feed := self._feeds.pop(identity, None):
             feed.close()
+        self._attached.pop(identity, None)
 
     def read(self) -> bool:
         """Read a piece from every source. Returns whether there may be more at once."""

@@ -50,7 +50,7 @@ class RunView:
     transcript: Transcript | None = None
     settling: bool = False  # a traceback was just printed, and training may yet go on
     loading: bool = False  # its history is still being read
-    has_grown: bool = False  # it was written to while we watched
+    has_folder: bool = False  # in which to look for checkpoints
 
     @property
     def health(self) -> Health:

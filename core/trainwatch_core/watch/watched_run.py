@@ -32,13 +32,14 @@ class WatchedRun:
         self.run = Run(config.roles)
         self.liveness = Liveness(config.settings.thresholds.stall_seconds)
         self.has_news = True
+        self.is_catching_up = True  # a pipe may bring a history too, and nothing marks its end but a pause
         self._home = home
         self._readers = readers
         self._following = following
         self._judge = Judge(self.run, config.settings)
         self._judgement = Judgement()
         self._rank_moves: dict[int, tuple[int | None, float]] = {}
-        self._awaited: set[int] = set()
+        self._ranks: tuple[set[int], set[int]] = set(), set()
         self._checkpoints: tuple[Checkpoint, ...] = ()
         self._looked_at = -np.inf
         self._settled = False
@@ -47,36 +48,37 @@ class WatchedRun:
 
     def view(self, now: float, settled: bool, examiner: Examiner) -> RunView:
         """The same object as last time, if nothing has changed."""
-        awaited = self._awaited_ranks(now, settled)
+        lags = self._lags(now, settled)
+        # Merging waits for a rank that lags, but not for long: it may be dead.
+        awaited = {rank for rank, lag in lags.items() if lag < _RANK_PATIENCE_SECONDS}
+        quiet = {rank for rank, lag in lags.items() if lag > self.liveness.patience}
         stall_moved = self._following and self.liveness.check(self.run, now, self._ending() is not None)
-        changed = self.has_news or stall_moved or (awaited, settled) != (self._awaited, self._settled)
+        changed = self.has_news or stall_moved or (awaited, quiet, settled) != (*self._ranks, self._settled)
         if changed:
-            self._awaited, self._settled, self.has_news = awaited, settled, False
+            self._ranks, self._settled, self.has_news = (awaited, quiet), settled, False
             self.run.merge(awaited)
-            self._judgement = self._judge.judge(self.liveness.alerts, settled)
+            self._judgement = self._judge.judge(self.liveness.alerts, settled, quiet)
         if self._home and settled and (now - self._looked_at > _LOOK_SECONDS or examiner.waits):
             self._checkpoints, self._looked_at = tuple(find_checkpoints(self._home)), now
         state, settling = self._state(now), self._is_settling(now)
         rescues = self._rescues(examiner) if self._checkpoints else {}
         skipped = sum(reader.skipped_earlier + reader.parser.skipped for reader in self._readers)
-        outlook = state, settling, rescues, self._checkpoints, skipped, self.liveness.last_write
+        reading = skipped, self._readers[0].parser.name, self.is_catching_up
+        outlook = state, settling, rescues, self._checkpoints, self.liveness.last_write, reading
         if changed or outlook != self._outlook or self._view is None:
             self._outlook = outlook
             self._view = self._build(state, settling, rescues, skipped)
         return self._view
 
-    def _awaited_ranks(self, now: float, settled: bool) -> set[int]:
-        """Merging waits for a rank that lags, but not for long: it may be dead."""
+    def _lags(self, now: float, settled: bool) -> dict[int, float]:
+        """For how many seconds each rank has been behind the furthest without moving."""
         if len(self.run.tracks) < 2 or (settled and not self._following):
-            return set()
-        for rank, track in self.run.tracks.items():
-            if self._rank_moves.get(rank, (-1, 0))[0] != track.last_key or not settled:
-                self._rank_moves[rank] = track.last_key, now
+            return dict.fromkeys(self.run.tracks if len(self.run.tracks) > 1 else (), np.inf)
         lead = self.run.lead.last_key
         for rank, track in self.run.tracks.items():
-            if track.last_key == lead:  # its wait begins only when another rank passes it
-                self._rank_moves[rank] = lead, now
-        return {rank for rank, (_, moved) in self._rank_moves.items() if now - moved < _RANK_PATIENCE_SECONDS}
+            if not settled or track.last_key == lead or self._rank_moves.get(rank, (-1, 0))[0] != track.last_key:
+                self._rank_moves[rank] = track.last_key, now
+        return {rank: now - moved for rank, (_, moved) in self._rank_moves.items()}
 
     def _step(self) -> int | None:
         key, loss = self.run.lead.last_key, self.run.series.get(self.run.roles.loss or "")
@@ -143,8 +145,8 @@ class WatchedRun:
             checkpoint_notes={number: rescue.note for number, rescue in rescues.items()},
             transcript=reader.transcript if reader.transcript.size and reader.parser.name == "console" else None,
             settling=settling,
-            loading=not self._settled,
-            has_grown=self.liveness.has_grown,
+            loading=not self._settled or self.is_catching_up,
+            has_folder=self._home is not None,
         )
 
     def _rank_view(self, rank: int, track: Track) -> RankView:

@@ -59,12 +59,15 @@ def _follow(arguments: argparse.Namespace) -> int:
         failed = _watch(session, hooks, arguments)
         session.examiner.waits = True
         snapshot = session.snapshot()
+        if not failed and snapshot.problems:
+            raise TrainwatchError(snapshot.problems[0])
+        _report(snapshot, arguments.json)
+        sys.stdout.flush()
+    except Exception:
+        pass_pipes_through(session.pipes, sys.stderr)  # whatever has gone wrong here, the job must go on
+        raise
     finally:
         session.close()
-    if not failed and snapshot.problems:
-        raise TrainwatchError(snapshot.problems[0])
-    _report(snapshot, arguments.json)
-    sys.stdout.flush()
     pass_pipes_through(session.pipes, sys.stderr if arguments.json else sys.stdout)
     hooks.wait()
     _complain(hooks.failures())

@@ -81,7 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
         app = _build_app(session, hooks, arguments, sources, path)
         status = _save_snapshot(app, arguments) if arguments.snapshot else _show(app, session)
         session.close()
-        if status == 0:
+        if status < 128:  # not ended by a signal
             terminal.pass_pipes_through(session.pipes, sys.stdout)
             hooks.wait()
     finally:

@@ -60,7 +60,7 @@ def diff_sheet(diff: Diff, canvas: Canvas) -> Sheet:
     entries = [entry for entry in entries if canvas.matches(entry[0])]
     width = min(40, canvas.width // 5)
     fields: list[Field[Entry]] = [
-        Field("Change", widest((entry[1] for entry in entries), 6), lambda entry: literal(entry[1], entry[2]), need=1),
+        Field("Change", widest((entry[1] for entry in entries), 6), lambda entry: literal(entry[1], entry[2]), need=3),
         Field("", width, lambda entry: bar(entry[3], width, palette.primary), right=False),
     ]
     return Grid(entries, Field("Tensor", widest(entry[0] for entry in entries), lambda entry: entry[0]), fields, canvas)

@@ -59,7 +59,8 @@ class AlertList(RowList):
 
     @property
     def alert(self) -> Alert | None:
-        return self._alerts[self.selected] if self.selected < len(self._alerts) else None
+        alerts = self._alerts or [alert for alert, _, _ in _entries(self.board.live_run)]
+        return alerts[self.selected] if self.selected < len(alerts) else None
 
     def draw(self, width: int, height: int) -> list[Cells]:
         run, chosen = self.board.live_run, self.alert if self.selected else None

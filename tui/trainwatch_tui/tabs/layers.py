@@ -13,7 +13,7 @@ from trainwatch_tui.inks import has_few_colours
 from trainwatch_tui.widgets.canvas import RowList, fitted, wrapped
 from trainwatch_tui.widgets.chart import Chart, ChartPane
 
-_PLAIN_SHADES = "__.·░▒▓██✕"
+_PLAIN_SHADES = "_-···░▒▓█✕"
 _LEGEND = ((0, "÷10"), (1, "÷3"), (3, "normal"), (5, "×2"), (6, "×3"), (7, "×10"), (8, "×100"), (heat.NONFINITE, "NaN"))
 _RATIO_WIDTH = 9
 
@@ -110,7 +110,7 @@ class Layers(ChartPane):
         if blamed and blamed != self._blamed:
             self._map.selected = names.index(blamed)
         self._blamed = blamed
-        room = max(4, self.size.height - max(6, self.size.height // 3)) - 3
+        room = max(4, self.size.height - max(5, self.size.height // 4)) - 3
         self._map.styles.height = min(room, max(1, min(3, room // len(names))) * len(names)) + 3
         name = names[min(self._map.selected, len(names) - 1)]
         self._chart.metric = name

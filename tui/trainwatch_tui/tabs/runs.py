@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rich.cells import cell_len
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -13,7 +14,7 @@ from textual.message import Message
 from trainwatch_core.charts.plot import Cells
 from trainwatch_core.inspection.files import natural_key
 from trainwatch_core.stability.alerts import RANK_OF
-from trainwatch_core.text import number
+from trainwatch_core.text import number, printable
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
 from trainwatch_tui.board import COLOURS, Board
@@ -71,7 +72,9 @@ class RunTable(RowList):
         shown = self.window(len(runs), height - 1)
         self.frame([("Runs", "strong")], self.position(shown))
         room = width - sum(_WIDTHS.values()) - 4
-        self._widths = {"run": max(8, min(max(map(len, self.names), default=0) + 2, room * 2 // 3))} | _WIDTHS
+        self._widths = {
+            "run": max(8, min(max((cell_len(printable(name)) for name in self.names), default=0) + 2, room * 2 // 3))
+        } | _WIDTHS
         arrow = {self._order: "▴" if self._reversed else "▾"}
         rows: list[Cells] = [
             [("  " + "".join(self._cell(name, name + arrow.get(name, "")) for name in _ORDERS), "quiet")]

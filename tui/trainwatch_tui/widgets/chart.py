@@ -58,7 +58,7 @@ class Chart(Canvas, can_focus=True):
             here = steps[self.curves.index(leading)]
             legend.insert(0, (f"step {here:,}  ", "accent"))
             readings = [
-                _exact(float(series.values[index])) + f" @{step:,}" * (step != here and width >= 70)
+                _exact(float(series.values[index])) if step == here else f"{number(series.values[index], 4)} @{step:,}"
                 for (series, index), step in zip(points, steps, strict=True)
             ]
         room = (width - 4 - width_of(legend) - sum(len(reading) + 3 for reading in readings)) // len(self.curves)
@@ -73,8 +73,9 @@ class Chart(Canvas, can_focus=True):
             notes.append((f"↑ to {number(drawn.clipped_high)}", "warning"))
         if drawn.clipped_low is not None:
             notes.append((f"↓ to {number(drawn.clipped_low)}", "warning"))
-        if nonfinite := sum(curve.series.nonfinite for curve in self.curves):
-            notes.append((f"✕ {nonfinite:,} NaN/Inf", "critical"))
+        if spoiled := [curve for curve in self.curves if curve.series.nonfinite]:
+            whose = f" in {', '.join(curve.label for curve in spoiled)}" * (len(spoiled) < len(self.curves))
+            notes.append((f"✕ {sum(curve.series.nonfinite for curve in spoiled):,} NaN/Inf{whose}", "critical"))
         modes = {"log": drawn.log, "zoomed": view.span, f"smoothing {view.smoothing}": view.smoothing != "light"}
         notes += [(mode, "quiet") for mode, is_on in modes.items() if is_on]
         return [cell for note in notes for cell in ((" · ", "quiet"), note)][1:]
