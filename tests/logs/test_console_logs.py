@@ -17,7 +17,7 @@ STYLES = {
     "speed run": "step:{0}/3000 train_loss:{1} train_time:27ms step_avg:nanms",
     "llm.c": "step {0:4}/9000 | loss {1} (+nanz)| norm 1.5 (-0.39z)| lr 8.57e-07 | 46.47 ms | 1134 tok/s",
     "Megatron": "3: [default0]: iteration {0:8}/ 900 | learning rate: 1.5E-04 | lm loss: {1}E+00 | loss scale: 1.0 |",
-    "torchtitan": "[rank0]:[titan] 2026-04-08 10:03:43,627 - root - INFO - \x1b[31mstep: {0}  \x1b[38;2;1;6;0mloss: {1}\x1b[39m",
+    "torchtitan": "[rank0]:2026-04-08 10:03:43,627 - INFO - \x1b[31mstep: {0}  \x1b[38;2;1;6;0mloss: {1}\x1b[39m",
     "timm": "Train: 0 [{0:4}/1251 (  0%)]  Loss:  {1} (6.9458)  Time: 13.661s,   74.96/s  LR: 1.000e-04",
     "MLX": "Iter {0}: Train loss {1}, Learning Rate 1.427e-05, It/sec 0.083, Peak mem 6.652 GB",
     "pipes": "| epoch   1 step {0:8} | 200 batches | lr 6.67e-05 | ms/batch 776.32 | loss  {1} | ppl  7366.806",

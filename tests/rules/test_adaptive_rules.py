@@ -277,3 +277,8 @@ def test_a_loss_that_is_rounded_to_zero_is_no_collapse(seed):
 def test_a_slow_start_is_forgiven_once_the_loss_moves():
     loss = np.r_[np.full(800, 5.0), np.linspace(5, 1, 800)] * np.random.default_rng(0).lognormal(0, 0.01, 1600)
     assert (judge(loss=loss[:800]).verdict, judge(loss=loss).verdict) == ("warning", "ok")
+
+
+def test_a_wild_start_is_caught_by_its_gradients():
+    run = judge(loss=[4.9, 7.3, 13, 20, 11, 17, 9], grad_norm=[0.3, 9, 40, 59, 22, 30, 12])
+    assert "exploding_gradients" in dict(alarms(run))

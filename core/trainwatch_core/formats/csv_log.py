@@ -62,7 +62,7 @@ class CsvLog(LineFormat):
         text = delimited.decode(lines) if not lines.isascii() else lines.decode()
         pieces = _LINE_END.split(text)
         if self._dialect is None:
-            self._dialect = delimited.sniff(text, "the table")
+            self._dialect = delimited.sniff(text, "CSV")
             titles = [_cells(piece, self._dialect.delimiter) for piece in pieces[: self._dialect.header_line]]
             headers = (
                 line
@@ -71,7 +71,7 @@ class CsvLog(LineFormat):
             )
             pieces = pieces[next(headers, self._dialect.header_line) :]
         elif not self._has_decimals:  # rows of whole numbers told nothing about the decimal mark
-            again = delimited.sniff(f"sep={self._dialect.delimiter}\n{text}", "the table")
+            again = delimited.sniff(f"sep={self._dialect.delimiter}\n{text}", "CSV")
             self._dialect = replace(self._dialect, decimal_comma=again.decimal_comma)
         self._has_decimals |= bool(re.search(rf"\d[{'.,'.replace(self._dialect.delimiter, '')}]\d", text))
         delimiter, batches = self._dialect.delimiter, []
@@ -129,7 +129,7 @@ class CsvLog(LineFormat):
             for row, cell in enumerate(cells):
                 if cell := cell.strip():
                     rows.add_text(row, name, self._respelled(name, cell))
-                    if names.is_loss(name) and _STARTS_AS_NUMBER.match(cell) and not rows.has(row, name):
+                    if names.is_loss(name) and re.search(r"\d", cell) and not rows.has(row, name):
                         unread.add(row)
                         self.complaint = self.complaint or f"{cell} in column {name} is not a number"
         self.skipped += len(unread)

@@ -127,8 +127,9 @@ class Baseline(Trace):
 
     def line(self, centre: Floats, blocks: Ints, sigmas: Floats | float, skewed: bool = True) -> Floats:
         """The value that lies `sigmas` above `centre`. A positive series is measured in ratios, as its tail is long."""
-        # A few samples say little about noise, so early on some is assumed.
-        noise = np.hypot(self.noise[blocks], 1.5 * centre / np.maximum(sample_of(blocks), 1))
+        # A few samples say little about noise, so early on it is taken to be larger, and never to be absent.
+        seen = np.maximum(sample_of(blocks), 1)
+        noise = np.hypot(self.noise[blocks] * (1 + 8 / seen), 1.5 * centre / seen)
         in_ratios = (self._tables["floor"].items[blocks] >= 0) & (centre > 0) & skewed
         ratio = (1 + _P90_SIGMAS * noise / centre) ** (sigmas / _P90_SIGMAS)
         return np.where(in_ratios, centre * ratio, centre + sigmas * noise)

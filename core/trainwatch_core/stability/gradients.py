@@ -28,6 +28,14 @@ class ExplodingGradients(Detector):
         above: Mask = self.trace.values[samples] > lines[blocks - blocks[0]]
         return above
 
+    def _dwarfs_the_first(self, samples: Ints) -> Mask:
+        """A run that fails at once has no baseline but its first norm."""
+        first = self.trace.values[0]
+        above: Mask = (
+            (samples < _WARM_UP) & (first > 0) & (self.trace.values[samples] > self.thresholds.gradient_growth * first)
+        )
+        return above
+
     def _earlier(self, blocks: Ints) -> Floats:
         norms = self.evidence.grad_norm
         return np.fmax(norms.earlier(blocks), norms.earlier(blocks, 4))
@@ -38,6 +46,7 @@ class ExplodingGradients(Detector):
         refreshed = np.flatnonzero((samples >= _WARM_UP) & (blocks != block_of(samples - 1)))
         earlier, level = self._earlier(blocks[refreshed]), self.evidence.grad_norm.level[blocks[refreshed]]
         found = held(self._is_burst, start, stop, _SUSTAINED, _WITHIN)
+        found |= held(self._dwarfs_the_first, start, stop, _SUSTAINED)
         found[refreshed] |= (earlier > 0) & (level > self.thresholds.gradient_growth / 2 * earlier)
         return found
 
@@ -49,6 +58,11 @@ class ExplodingGradients(Detector):
                 float(self.trace.values[sample - _SUSTAINED + 1 : sample + 1].max()),
             )
             if sample < _WARM_UP and self._loss_change(sample // 2, sample) < 0:
+                return None
+        elif sample < _WARM_UP:
+            usual, now = float(self.trace.values[0]), float(self.trace.values[sample])
+            losses = self.evidence.loss.before(self.key(sample), _WARM_UP)
+            if self.evidence.roles.adversarial or len(losses) < 3 or not losses[-2:].min() > 1.5 * losses[0] > 0:
                 return None
         else:
             usual, now = float(self._earlier(block)[0]), float(norms.level[block[0]])

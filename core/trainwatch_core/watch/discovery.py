@@ -185,7 +185,7 @@ class FolderScan:
         if kind == "trainer_state":
             yield Log(folder, home, (max(paths, key=_progress),), identity_of(paths[0], True), lesser)
         elif kind == "tfevents":  # oldest first, as their names begin with a time, and training before validation
-            ordered = sorted(paths, key=lambda path: (holds_validation(path), path.name))
+            ordered = sorted(paths, key=lambda path: (path.name.split(".")[3:4], holds_validation(path), path.name))
             yield Log(folder, home, tuple(ordered), identity_of(paths[0], True), lesser)
         else:
             runs: dict[Path, list[Path]] = defaultdict(list)
