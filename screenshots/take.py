@@ -40,9 +40,10 @@ if __name__ == "__main__":
         save("dashboard", blown, LARGE)
         save("small", blown, (80, 24))
         save("layers", blown, MEDIUM, "3")
-        save("alerts", blown, MEDIUM, "2", "down", "down", "down")
+        save("alerts", blown, (120, 22), "2", "down", "down", "down")
         for steps in ("250", "700"):
             train(f"outputs/cosine-{steps}", "--steps", steps, "--save-every", "0")
         save("compare", ["outputs"], MEDIUM, "t")
         for name, path in inspectors.scenes(Path()).items():
-            save(name, [], LARGE if name == "lora" else (150, 36), root=path, tab="files")
+            keys = "vvv" if name == "table" else ""  # the page of distributions
+            save(name, [], (150, 44), *keys, root=path, tab="files")

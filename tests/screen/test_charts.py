@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from trainwatch_core.charts.axes import Scale, step_ticks, time_ticks
 from trainwatch_core.charts.columns import columns_of, sparkline
-from trainwatch_core.charts.plot import Curve, Mark, draw
+from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.plot import Mark, draw
 from trainwatch_core.charts.viewport import Ruler, Viewport
 from trainwatch_core.runs.series import Series
 from trainwatch_core.text import number

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trainwatch_core.charts.plot import Curve, Mark
+from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.plot import Mark
 from trainwatch_core.charts.viewport import Ruler, Span, Viewport
 from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.stability.alerts import RANK_OF, Alert

@@ -9,7 +9,7 @@ from trainwatch_core.stability.detector import Detector, Evidence, held
 from trainwatch_core.text import number
 
 _SUSTAINED = 6
-_WORSE = 0.4
+_WORSE = 0.5
 _FEWEST_SAMPLES_TO_GIVE_UP = 10
 _BEYOND_ANY_REWARD = 10_000
 
@@ -103,7 +103,7 @@ class Divergence(_Lasting):
     def _worse_than_at_first(self, blocks: Ints) -> Floats:
         """A run that fails at once never has a good level for the ceilings to start from."""
         opening, level = self._opening(), self.evidence.loss.slow[blocks]
-        noise = self.evidence.loss.line(level, blocks, 3, skewed=False) - level
+        noise = self.evidence.loss.line(level, blocks, 4, skewed=False) - level
         line = opening + np.maximum(noise, _WORSE * abs(opening))
         return np.where((blocks >= _SUSTAINED) & (opening != 0), line, np.inf)
 

@@ -7,7 +7,7 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.message import Message
 
-from trainwatch_core.charts.plot import Cells
+from trainwatch_core.charts.grid import Cells
 from trainwatch_core.stability.alerts import Alert
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording

@@ -2,7 +2,7 @@
 
 from textual.binding import Binding
 
-from trainwatch_core.charts.plot import Cells
+from trainwatch_core.charts.grid import Cells
 from trainwatch_tui import wording
 from trainwatch_tui.widgets.canvas import RowList, fitted
 

@@ -5,7 +5,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 
 from trainwatch_core import names
-from trainwatch_core.charts.plot import Cells
+from trainwatch_core.charts.grid import Cells
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui.board import Board
 from trainwatch_tui.tabs.alerts import RecentAlerts

@@ -7,7 +7,9 @@ from textual import events
 from textual.app import ComposeResult
 
 from trainwatch_core.charts import heat
-from trainwatch_core.charts.plot import Cells, Curve, Grid, cell_of, draw_x_axis
+from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.grid import Cells, Grid
+from trainwatch_core.charts.plot import cell_of, draw_x_axis
 from trainwatch_core.text import number, printable
 from trainwatch_tui.inks import has_few_colours
 from trainwatch_tui.widgets.canvas import RowList, fitted, wrapped

@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.message import Message
 
-from trainwatch_core.charts.plot import Cells
+from trainwatch_core.charts.grid import Cells
 from trainwatch_core.inspection.files import natural_key
 from trainwatch_core.stability.alerts import RANK_OF
 from trainwatch_core.text import number, printable

@@ -14,7 +14,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from trainwatch_core.charts.plot import Cells
+from trainwatch_core.charts.grid import Cells
 from trainwatch_core.text import printable
 from trainwatch_tui.board import Board
 from trainwatch_tui.inks import has_few_colours, inks_of

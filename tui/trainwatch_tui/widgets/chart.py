@@ -8,7 +8,9 @@ from textual.binding import Binding
 from textual.containers import Container
 
 from trainwatch_core.charts import plot
-from trainwatch_core.charts.plot import Cells, Curve, Plot
+from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.grid import Cells
+from trainwatch_core.charts.plot import Plot
 from trainwatch_core.charts.viewport import SMOOTHINGS, Viewport
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.text import number

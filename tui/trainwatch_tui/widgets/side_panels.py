@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from textual.message import Message
 
 from trainwatch_core.charts.columns import NONFINITE, SPARKS, sparkline, trend
-from trainwatch_core.charts.plot import Cells
+from trainwatch_core.charts.grid import Cells
 from trainwatch_core.gpus import GpuReading
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.runs.series import SeriesView
@@ -20,7 +20,10 @@ _GPU_HISTORY = 120
 
 
 def spark_cells(series: SeriesView | None, width: int, ink: str) -> Cells:
-    line = (sparkline(series, width) if series and width > 0 else "").ljust(width)
+    line = sparkline(series, width) if series else ""
+    if len(line) >= 8:  # stretched, a rarely logged metric lines up with the others
+        line = "".join(line[place * len(line) // width] for place in range(width))
+    line = line.ljust(width)
     pieces = line.replace(NONFINITE, f"\0{NONFINITE}\0").split("\0")
     return [(piece, "critical" if piece == NONFINITE else ink) for piece in pieces if piece]
 
