@@ -95,11 +95,12 @@ def leet(log: Path, steps: int, scratch: Path) -> tuple[float, float]:
     subprocess.run(
         [PEERS / "python", "-c", _WANDB_RUN, log, scratch], env=environment | {"HOME": str(scratch)}, check=True
     )
+    last_step = f"m{steps}\x1b"  # a whole value between colour codes: the bare digits may be part of any number
     runs = []
     for _ in range(REPEATS):
         command = PEERS / "wandb", "leet", "run", next(scratch.glob("wandb/offline-*"))
         with Terminal(*command, size=SIZE, env=environment) as terminal:
-            runs.append([terminal.time_of(words) - terminal.started for words in ("h: help", str(steps))])
+            runs.append([terminal.time_of(words) - terminal.started for words in ("h: help", last_step)])
     return min(first for first, _ in runs), min(last for _, last in runs)
 
 
