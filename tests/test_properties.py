@@ -60,6 +60,7 @@ def test_polars_reads_what_json_reads(rows):
     by_json = everything(read_pieces([data, data]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jsonl, "BULK_BYTES", 100)
+        patch.setattr(jsonl_bulk, "_MOST_STRAYS", 0.5)
         assert everything(read_pieces([data, data])) == by_json
 
 
@@ -73,6 +74,15 @@ def test_a_messy_piece_stays_with_polars():
         == "{'step': [1.0, 2.0], 'loss': [nan], 'm/x': [-inf]}"
     )
     assert [row for row, _ in bulk.refused] == [1, 3]
+
+
+def test_a_few_stray_lines_are_handed_back_whole():
+    strays = {0: b"", 7: b'{"loss": NaN}', 8: b"junk", 50: b'{"loss":-Infinity}', 199: b'{"lo'}
+    data = b"".join(strays.get(row, b'{"loss": %d}' % row) + b"\n" for row in range(200))
+    bulk = jsonl_bulk.read_bulk(data, {"loss": float}, hopeful=False)
+    assert dict(bulk.refused) == strays
+    others = [row for row in range(200) if row not in strays]
+    assert bulk.columns["loss"].rows.tolist() == bulk.columns["loss"].values.tolist() == others
 
 
 @pytest.fixture(scope="module")

@@ -33,6 +33,7 @@ _MEASURE = "|".join([_NUMBER, "null", *_TOKENS])
 _TEXT = rf"{_STRING}|{_NUMBER}|true|false|null|\[ *(?:(?:{_NUMBER})(?:, *(?:{_NUMBER}))*)? *\]"
 _EVENT = r'"event" *: *"(?:start|finish|crash)"'
 _MOST_CELLS_PER_BYTE = 2  # beyond this the log is so sparse that a dense table would outgrow it
+_MOST_STRAYS = 0.05  # the share of lines beyond which `json` costs more than a regular expression over all
 
 
 @dataclass
@@ -47,20 +48,45 @@ class Bulk:
 def read_bulk(data: bytes, shape: Shape, hopeful: bool) -> Bulk | None:
     """None if the piece has keys that `shape` lacks, or is otherwise no job for polars.
 
-    `hopeful` first tries the piece as it is, which is twice as quick if it works.
+    It first tries the piece as it is if `hopeful`, or else without its stray lines. Either is twice as quick as
+    matching every line against the shape.
     """
     size = _occurrences(data, "\n") + (not data.endswith(b"\n"))
     if not shape or len(shape) * size > _MOST_CELLS_PER_BYTE * len(data):
         return None
     try:
-        if hopeful and "event" not in shape and (bulk := _read(data, np.arange(size), size, shape)):
-            return bulk
+        if "event" not in shape:
+            bulk = _read(data, np.arange(size), size, shape) if hopeful else _read_around_strays(data, shape)
+            if bulk:
+                return bulk
     except pl.exceptions.PolarsError:
         pass
     try:
         return _read_regular_lines(data, size, shape)
     except (pl.exceptions.PolarsError, UnicodeError):
         return None
+
+
+def _read_around_strays(data: bytes, shape: Shape) -> Bulk | None:
+    """Hands back the few lines that look like junk or hold a NaN or Infinity, and hopes that the rest is regular."""
+    if b"\r" in data or not data.endswith(b"\n"):
+        return None
+    codes = np.frombuffer(data, np.uint8)
+    stops = np.flatnonzero(codes == ord("\n")) + 1
+    starts = np.append(0, stops[:-1])
+    is_stray = (codes[starts] != ord("{")) | (codes[stops - 2] != ord("}"))
+    for initial in b"NI":
+        places = np.flatnonzero(codes == initial)
+        is_stray[np.searchsorted(stops, places[np.isin(codes[places - 1], list(b": -"))], "right")] = True
+    strays = np.flatnonzero(is_stray)
+    if not 0 < len(strays) <= _MOST_STRAYS * len(stops):
+        return None
+    between = zip([0, *stops[strays]], [*starts[strays], len(data)], strict=True)
+    kept = b"".join(memoryview(data)[start:stop] for start, stop in between)
+    if bulk := _read(kept, np.flatnonzero(~is_stray), len(stops), shape):
+        bulk.clean = False
+        bulk.refused = [(row, data[starts[row] : stops[row] - 1]) for row in strays.tolist()]
+    return bulk
 
 
 def _read_regular_lines(data: bytes, size: int, shape: Shape) -> Bulk | None:
