@@ -146,6 +146,19 @@ def test_connecting_out_retries_and_drops_a_repeated_history(path, follow):
         assert steps(watcher.until_step(5)) == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("ending", ["\n", ""])
+def test_a_server_that_sends_and_hangs_up_at_once_loses_nothing(path, follow, monkeypatch, ending):
+    with socket.create_server(str(path), family=socket.AF_UNIX) as server:
+
+        def hang_up_before_the_greeting():
+            with server.accept()[0] as connection:
+                connection.sendall((numbered([1, 2, 3]).rstrip() + ending).encode())
+            return b""
+
+        monkeypatch.setattr("trainwatch_core.sources.sockets.greeting", hang_up_before_the_greeting)
+        assert steps(follow(f"unix:{path}").run()) == [1, 2, 3]
+
+
 def test_a_record_holds_its_lines_while_the_disk_is_full(tmp_path):
     (file := tmp_path / "kept.jsonl").write_text("torn")
     record, text = Record(file), numbered(range(1, 50))

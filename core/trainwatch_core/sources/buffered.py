@@ -32,6 +32,10 @@ class WholeLines:
             lines += b"(a line too long to keep)\n"  # counted as skipped by whoever parses it
         return lines
 
+    def last_object(self) -> bytes:
+        """At the end of a stream: the unfinished line, if all that it seems to lack is its newline."""
+        return self.add(b"\n") if self.unfinished.rstrip().endswith(b"}") else b""
+
 
 class BufferedSource(Source):
     def __init__(self, name: str, record: Record | None) -> None:

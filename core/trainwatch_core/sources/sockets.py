@@ -8,6 +8,7 @@ import selectors
 import socket
 import stat
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -99,8 +100,7 @@ class Listener(BufferedSource):
             data = b""
         if not data:
             self._drop(connection)
-            data = b"\n" if client.lines.unfinished.rstrip().endswith(b"}") else b""
-        lines = client.lines.add(data)
+        lines = client.lines.add(data) if data else client.lines.last_object()
         if client.greeted or not (lines or len(client.lines.unfinished) > _GREETING_BYTES):
             return lines
         first, _, rest = lines.partition(b"\n")
@@ -189,7 +189,8 @@ class Connection(BufferedSource):
                 return None
             if code := self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                 raise OSError(code, os.strerror(code))
-            self._socket.sendall(greeting())
+            with suppress(ConnectionError):  # what it sent before hanging up can still be read
+                self._socket.sendall(greeting())
             self._connected, self.notice = True, None
             self.generation += 1  # the other side may send its history again
         return self._socket
@@ -199,8 +200,9 @@ class Connection(BufferedSource):
         self.ended = self._once
         self.notice = None if self._once else f"{self.name}: {cause}; trying again"
         self._retry_at = time.monotonic() + _RETRY_SECONDS
-        self._lines = WholeLines()
-        return b""
+        last, self._lines = self._lines.last_object(), WholeLines()
+        self._keep(last)
+        return last
 
     def close(self) -> None:
         if self._socket:
