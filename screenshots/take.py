@@ -45,5 +45,5 @@ if __name__ == "__main__":
             train(f"outputs/cosine-{steps}", "--steps", steps, "--save-every", "0")
         save("compare", ["outputs"], MEDIUM, "t")
         for name, path in inspectors.scenes(Path()).items():
-            keys = "vvv" if name == "table" else ""  # the page of distributions
+            keys = "vv" if name == "table" else ""  # the page of distributions
             save(name, [], (150, 44), *keys, root=path, tab="files")
