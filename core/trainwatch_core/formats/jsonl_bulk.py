@@ -33,7 +33,7 @@ _MEASURE = "|".join([_NUMBER, "null", *_TOKENS])
 _TEXT = rf"{_STRING}|{_NUMBER}|true|false|null|\[ *(?:(?:{_NUMBER})(?:, *(?:{_NUMBER}))*)? *\]"
 _EVENT = r'"event" *: *"(?:start|finish|crash)"'
 _MOST_CELLS_PER_BYTE = 2  # beyond this the log is so sparse that a dense table would outgrow it
-_MOST_STRAYS = 0.05  # the share of lines beyond which `json` costs more than a regular expression over all
+_MOST_STRAYS = 0.05  # strays go through `json`, which is slow, so they must be a small share of the lines
 
 
 @dataclass
