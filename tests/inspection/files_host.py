@@ -22,7 +22,7 @@ class Host(App):
         yield self.pane
 
     def on_mount(self):
-        self.pane.focus_tree()
+        self.pane.take_focus()
 
     def on_files_pane_follow_requested(self, message):
         self.followed.append(message.path)

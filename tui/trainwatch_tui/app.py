@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,6 @@ from textual import on, work
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
-from textual.widgets import Footer, TabbedContent, TabPane
 
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.text import printable
@@ -29,6 +28,7 @@ from trainwatch_tui.tabs.dashboard import Dashboard
 from trainwatch_tui.tabs.layers import Layers
 from trainwatch_tui.tabs.ranks import Ranks
 from trainwatch_tui.tabs.runs import RunChosen, Runs, RunTable
+from trainwatch_tui.widgets.bars import TABS, KeyBar, TabBar
 from trainwatch_tui.widgets.canvas import Canvas, StateChanged
 from trainwatch_tui.widgets.chart import ChartPane
 from trainwatch_tui.widgets.status import Banner, StatusBar
@@ -36,12 +36,10 @@ from trainwatch_tui.widgets.status import Banner, StatusBar
 if TYPE_CHECKING:
     from trainwatch_tui.files.pane import FilesPane
 
-TABS = ("dashboard", "alerts", "layers", "runs", "files", "console", "ranks")
-
 
 class TrainwatchApp(App[None]):
     TITLE = "trainwatch-tui"
-    CSS_PATH = "app.tcss"
+    CSS = "Screen { overflow: hidden; } .pane { height: 1fr; }"
     AUTO_FOCUS = None
     BINDINGS = [
         *(Binding(str(key), f"show('{tab}')", f"{tab.title()} tab", show=False) for key, tab in enumerate(TABS, 1)),
@@ -72,7 +70,8 @@ class TrainwatchApp(App[None]):
         self._follower = source if isinstance(source, Follower) else None
         if isinstance(source, Snapshot):
             self.state.take(source)
-        self._root, self._first_tab = root, tab
+        self._root = root
+        self.tabs, self._keys = TabBar(tab), KeyBar()
         self._status, self._banner = StatusBar(label, clock), Banner()
         self.dashboard, self.alerts = Dashboard(), Alerts()
         self.dashboard.gpus.history.extend([gpus] if gpus else [])
@@ -85,8 +84,6 @@ class TrainwatchApp(App[None]):
             "console": self.console_tab,
             "ranks": Ranks(classes="framed"),
         }
-        self._files: FilesPane | None = None
-        self._labels: dict[str, str] = {}
         self._themes = themes.for_terminal(colour_system, self.no_color)
         for theme in self._themes:
             self.register_theme(theme)
@@ -96,24 +93,14 @@ class TrainwatchApp(App[None]):
         return themes.DARK.variables
 
     def compose(self) -> ComposeResult:
-        yield from (self._status, self._banner)
-        self.tabs = TabbedContent(initial=self._first_tab)
-        with self.tabs:
-            for tab in TABS:
-                yield TabPane(tab.title(), *([self._panes[tab]] if tab in self._panes else []), id=tab)
-        yield Footer(compact=self.size.width < 100, show_command_palette=False)
+        yield from (self._status, self._banner, self.tabs, self._keys)
 
-    def on_mount(self) -> None:
-        self.tabs.query_one("ContentTabs").can_focus = False
+    async def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self.redraw, restyled=True))
         self.set_interval(1, self._tick)
-        self.redraw()
+        await self._bring_forward(self.tabs.active)
         if self._follower:  # after the first frame, which must not wait for a large log
             self.call_after_refresh(self._follower.start, self.post_message)
-
-    def on_resize(self) -> None:
-        for footer in self.screen_stack[0].query(Footer) if self.screen_stack else ():
-            footer.compact = self.size.width < 100
 
     def on_unmount(self) -> None:
         if self._follower:
@@ -136,31 +123,20 @@ class TrainwatchApp(App[None]):
     def redraw(self, restyled: bool = False) -> None:
         """Only the tab in front is drawn."""
         with self.batch_update():
-            self._label_tabs()
             if self.state.groups:  # the charts show them, and they follow the runs
                 self.runs.table.rank()
-            shown: list[Canvas] = [self._status, self._banner]
-            if pane := self._panes.get(self.tabs.active):
+            shown: list[Canvas] = [self._status, self._banner, self.tabs]
+            if (pane := self._panes.get(self.tabs.active)) and pane.is_mounted:
                 pane.update()
                 shown += [widget for widget in pane.walk_children(Canvas, with_self=True) if widget.display]
-            for widget in shown:
+            for widget in [*shown, self._keys] if restyled else shown:
                 widget.redraw(restyled)
 
-    def _label_tabs(self) -> None:
-        run, runs = self.state.live_run, self.state.latest.runs
-        counts = {"alerts": sum(incident.severity != "info" for incident in run.incidents) if run else 0}
-        counts["runs"] = len(runs) if len(runs) > 1 else 0
-        has_content = {"console": bool(run and run.transcript), "ranks": bool(run and run.ranks)}
-        for key, tab in enumerate(TABS, 1):
-            label = f"[dim]{key}[/] {tab.title()}" + (f" ({counts[tab]})" if counts.get(tab) else "")
-            label = label if has_content.get(tab, True) else ""
-            if self._labels.get(tab) != label:
-                self._labels[tab] = self.tabs.get_tab(tab).label = label
-                (self.tabs.show_tab if label else self.tabs.hide_tab)(tab)
-
     @on(SnapshotTaken)
-    def _take(self, message: SnapshotTaken) -> None:
+    async def _take(self, message: SnapshotTaken) -> None:
         self.state.take(message.snapshot)
+        if self.tabs.active not in self.tabs.offered:
+            await self.action_show("dashboard")
         self.redraw()
 
     @on(GpusRead)
@@ -183,47 +159,52 @@ class TrainwatchApp(App[None]):
     def _report_failure(self, message: SomethingFailed) -> None:
         self.notify(printable(message.cause), severity="error", timeout=30, markup=False)
 
-    @on(TabbedContent.TabActivated)
-    async def _tab_activated(self) -> None:
-        self.redraw()
-        if self.tabs.active == "files":
-            (await self.files()).focus_tree()
-        else:
-            self._panes[self.tabs.active].take_focus()
+    @on(TabBar.Chosen)
+    async def _tab_chosen(self, message: TabBar.Chosen) -> None:
+        await self.action_show(message.tab)
 
-    async def files(self) -> "FilesPane":
-        """Built on first use, which keeps it off the path to the first frame."""
-        if self._files is None:
-            from trainwatch_tui.files.pane import FilesPane
+    async def action_show(self, tab: str) -> None:
+        if tab in self.tabs.offered and tab != self.tabs.active:
+            await self._bring_forward(tab)
 
-            self._files = FilesPane(self._root)
-            await self.tabs.get_pane("files").mount(self._files)
-        return self._files
+    async def _bring_forward(self, tab: str) -> None:
+        """A tab is mounted on first use, which keeps it off the path to the first frame."""
+        screen, pane = self.tabs.screen, self.files if tab == "files" else self._panes[tab]
+        with self.batch_update():
+            screen.set_focus(None)
+            if not pane.is_mounted:
+                await screen.mount(pane.add_class("pane"))
+            for other in screen.query_children(".pane"):
+                other.display = other is pane
+            self.tabs.active = tab
+            self.redraw()
+            pane.take_focus()
 
-    def on_files_pane_follow_requested(self, message: "FilesPane.FollowRequested") -> None:
+    @cached_property
+    def files(self) -> "FilesPane":
+        from trainwatch_tui.files.pane import FilesPane  # it brings every inspector with it
+
+        return FilesPane(self._root)
+
+    async def on_files_pane_follow_requested(self, message: "FilesPane.FollowRequested") -> None:
         if self._follower:
             self.state.wanted_path = message.path
             self.state.take(self.state.latest)
             self._follower.follow(message.path)
-            self.action_show("dashboard")
+            await self.action_show("dashboard")
 
     @on(RunChosen)
-    def _show_run(self) -> None:
-        self.action_show("dashboard")
+    async def _show_run(self) -> None:
+        await self.action_show("dashboard")
 
     @on(JumpRequested)
-    def _jump(self, message: JumpRequested) -> None:
+    async def _jump(self, message: JumpRequested) -> None:
         self.state.frozen = None
         self.state.jump_to(message.alert)
         if (run := self.state.live_run) and (place := run.console_line(message.alert)):
             self.console_tab.lines.show_line(*place)
         is_printed = message.to_console or (message.alert.kind == "crash" and message.alert.line is not None)
-        self.action_show("console" if is_printed else "dashboard")
-
-    def action_show(self, tab: str) -> None:
-        if self._labels[tab] and tab != self.tabs.active:
-            self.screen.set_focus(None)  # a widget that kept the focus would pull its own tab back
-            self.tabs.active = tab
+        await self.action_show("console" if is_printed else "dashboard")
 
     def _rescued_alert(self) -> Alert | None:
         run = self.state.live_run
@@ -236,8 +217,8 @@ class TrainwatchApp(App[None]):
 
     async def action_open_checkpoint(self) -> None:
         if (alert := self._rescued_alert()) and alert.checkpoint:
-            self.action_show("files")
-            (await self.files()).reveal(Path(alert.checkpoint))
+            await self.action_show("files")
+            self.files.reveal(Path(alert.checkpoint))
 
     async def action_diff_checkpoint(self) -> None:
         if (alert := self._rescued_alert()) and alert.checkpoint and (run := self.state.live_run):
@@ -246,8 +227,8 @@ class TrainwatchApp(App[None]):
             if clean not in paths[:-1]:
                 self.notify(f"No checkpoint was saved after {printable(clean.name)}.", markup=False)
                 return
-            self.action_show("files")
-            (await self.files()).show_diff(clean, paths[paths.index(clean) + 1])
+            await self.action_show("files")
+            self.files.show_diff(clean, paths[paths.index(clean) + 1])
 
     @work(thread=True, exclusive=True, group="report")
     def action_report(self) -> None:
@@ -281,5 +262,5 @@ class TrainwatchApp(App[None]):
             for keys, words, binding in described(
                 binding for kind in kinds for binding in vars(kind).get("BINDINGS", ())
             ):
-                if not any(binding.action == f"show('{tab}')" for tab in TABS if not self._labels[tab]):
+                if not any(binding.action == f"show('{tab}')" for tab in TABS if tab not in self.tabs.offered):
                     yield SystemCommand(words, keys, partial(self.run_action, binding.action, node))

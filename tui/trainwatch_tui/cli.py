@@ -1,7 +1,6 @@
 """The command line: picks a command and turns its errors into one line and an exit status."""
 
 import argparse
-import gc
 import importlib
 import os
 import signal
@@ -11,6 +10,7 @@ from typing import NoReturn
 
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.text import printable
+from trainwatch_tui import interpreter
 
 PROGRAM = "trainwatch-tui"
 COMMANDS = {
@@ -30,8 +30,6 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    gc.set_threshold(50_000)  # collecting after every 700 new objects only slows the start
-    sys.setswitchinterval(0.0005)  # or each return from polars waits 5 ms for whichever thread is running Python
     try:
         status = _run(words)
         sys.stdout.flush()
@@ -62,5 +60,7 @@ def _run(words: list[str]) -> int:
         )
     command = importlib.import_module(f"trainwatch_tui.commands.{name}")
     command.add_arguments(parser)
-    status: int = command.run(parser.parse_args(words))
+    arguments = parser.parse_args(words)
+    interpreter.tune()
+    status: int = command.run(arguments)
     return status

@@ -19,7 +19,7 @@ DARK = Theme(
     background="#10141c",
     surface="#10141c",
     panel="#1e2533",
-    variables={"frame": "#55617a", "quiet": "#8b96ab", "footer-key-foreground": "#5fafff"},
+    variables={"frame": "#55617a", "quiet": "#8b96ab"},
 )
 LIGHT = Theme(
     name="trainwatch-light",
@@ -34,7 +34,7 @@ LIGHT = Theme(
     background="#fcfcfd",
     surface="#fcfcfd",
     panel="#e6eaf1",
-    variables={"frame": "#98a2b5", "quiet": "#5d687c", "footer-key-foreground": "#005fd7"},
+    variables={"frame": "#98a2b5", "quiet": "#5d687c"},
 )
 
 # By whether the theme is dark. The first two are the loss and the validation loss; overlaid runs take them in turn.

@@ -4,7 +4,7 @@ import numpy as np
 
 from trainwatch_core.common.arrays import Floats, Mask
 
-_REVIEWS = np.unique(np.geomspace(8, 1e12, 270).astype(np.int64))
+_REVIEWS = np.geomspace(8, 1e12, 270).astype(np.int64)
 _LEAST_NOISE = 1e-4  # of the level
 MAY_HAVE_MOVED_SIGMAS, MOVED_SIGMAS = 3, 4.5
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from trainwatch_core.common.errors import TrainwatchError, reason_of
 from trainwatch_core.common.text import printable
-from trainwatch_tui import terminal
+from trainwatch_tui import interpreter, terminal
 from trainwatch_tui.commands.options import (
     SOURCE_HELP,
     add_alert_options,
@@ -63,8 +63,9 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trainwatch_core.inputs.recognition import is_metrics_log
-    from trainwatch_core.watch.hooks import Hooks
+    with interpreter.lasting_objects():
+        from trainwatch_core.inputs.recognition import is_metrics_log
+        from trainwatch_core.watch.hooks import Hooks
 
     path: Path | None = arguments.path
     sources: list[str] = arguments.follow
@@ -117,13 +118,14 @@ def _label(sources: list[str], arguments: argparse.Namespace) -> str:
 def _build_app(
     session: "Session", hooks: "Hooks", arguments: argparse.Namespace, sources: list[str], path: Path | None
 ) -> "TrainwatchApp":
-    from rich.console import Console
+    with interpreter.lasting_objects():
+        from rich.console import Console
 
-    from trainwatch_core.charts.viewport import BY_STEP, Viewport
-    from trainwatch_core.watch.gpus import GpuReader
-    from trainwatch_tui.app import TrainwatchApp
-    from trainwatch_tui.follower import Follower
-    from trainwatch_tui.state import ViewState
+        from trainwatch_core.charts.viewport import BY_STEP, Viewport
+        from trainwatch_core.watch.gpus import GpuReader
+        from trainwatch_tui.app import TrainwatchApp
+        from trainwatch_tui.follower import Follower
+        from trainwatch_tui.state import ViewState
 
     local = next((Path(source) for source in sources if source != "-" and Path(source).parent.is_dir()), Path())
     root = path or (local if local.is_dir() else local.parent)

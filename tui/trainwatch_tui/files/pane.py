@@ -87,7 +87,7 @@ class FilesPane(Horizontal):
     def on_unmount(self) -> None:
         self._cancel()
 
-    def focus_tree(self) -> None:
+    def take_focus(self) -> None:
         self._tree.focus()
 
     def reveal(self, path: Path) -> None:
@@ -246,7 +246,7 @@ class FilesPane(Horizontal):
             self._tree.marked = None
             self._tree.redraw()
         else:
-            self.focus_tree()
+            self.take_focus()
         self._show_hint()
 
 
