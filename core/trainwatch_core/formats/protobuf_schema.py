@@ -3,6 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from trainwatch_core.common.arrays import Ints
+from trainwatch_core.formats.spans import numbers_at
+
 Schema = Mapping[str, Mapping[str, tuple[int, str]]]
 
 
@@ -35,6 +40,19 @@ def decoded(kind: Any, data: bytes) -> Any:
         return kind.FromString(data)
     except DecodeError:
         return None
+
+
+def varints_at(data: bytes, offsets: Ints) -> tuple[Ints, Ints]:
+    """The number at each offset, and where it ends."""
+    codes = numbers_at(data, offsets, "u1")
+    values, stops, goes_on = (codes & 0x7F).astype(np.int64), offsets + 1, codes >= 0x80
+    for shift in range(7, 64, 7):
+        if not goes_on.any():
+            break
+        codes = numbers_at(data, stops, "u1") * goes_on
+        values |= (codes & 0x7F).astype(np.int64) << shift
+        stops, goes_on = stops + goes_on, codes >= 0x80
+    return values, stops
 
 
 def text_of(data: bytes) -> str:

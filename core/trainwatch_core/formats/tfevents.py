@@ -9,16 +9,16 @@ from trainwatch_core.common.arrays import Ints, Mask
 from trainwatch_core.formats import tf_summaries
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.formats.batch import Batch, Column, Event, rows_with
-from trainwatch_core.formats.protobuf_schema import text_of
+from trainwatch_core.formats.protobuf_schema import text_of, varints_at
 from trainwatch_core.formats.rows import Rows
-from trainwatch_core.formats.tfrecords import groups, length_at, numbers_at, sound_records
+from trainwatch_core.formats.spans import digests, groups, numbers_at
+from trainwatch_core.formats.tfrecords import length_at, sound_records
 from trainwatch_core.formats.tracker_rows import metric_name
 
 # A plain scalar's record is its time, its step, a part that is the same for every step, and a float32.
 _TIME_KEY, _STEP_KEY, _SUMMARY_KEY, _FLOAT_KEY = 0x09, 0x10, 0x2A, 0x15
 _TIME_BYTES, _FLOAT_BYTES = 9, 4
 _LONGEST_PLAIN_RECORD = 255
-_BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(8)] + [-1])
 
 
 class EventFile(Format):
@@ -89,7 +89,7 @@ def _plain_scalars(data: bytes, starts: Ints, summaries: Ints, stops: Ints) -> l
         may_be_plain &= numbers_at(data, offsets, "u1") == key
     candidates = np.flatnonzero(may_be_plain)
     found = []
-    for group in groups(_digests(data, summaries[candidates], floats[candidates])) if len(candidates) else ():
+    for group in groups(digests(data, summaries[candidates], floats[candidates])):
         rows = candidates[group]
         event = tf_summaries.event_in(data[starts[rows[0]] : stops[rows[0]]])
         if event is None or len(event.summary.values) != 1:
@@ -102,23 +102,8 @@ def _plain_scalars(data: bytes, starts: Ints, summaries: Ints, stops: Ints) -> l
     return found
 
 
-def _digests(data: bytes, starts: Ints, stops: Ints) -> Ints:
-    lengths, padded = stops - starts, data + bytes(8)
-    digests = lengths
-    for offset in range(0, int(lengths.max()), 8):
-        word = numbers_at(padded, starts + offset, "<i8") & _BYTE_MASKS[(lengths - offset).clip(0, 8)]
-        digests = (digests ^ (digests >> 29) ^ word) * 0x2545F4914F6CDD1D
-    return digests
-
-
 def _steps(data: bytes, starts: Ints) -> tuple[Ints, Ints]:
     """Each event's step, a varint that follows its time unless it is 0, and where its next field starts."""
-    going = numbers_at(data, starts + _TIME_BYTES, "u1") == _STEP_KEY
-    steps, positions = np.zeros(len(starts), np.int64), starts + _TIME_BYTES + going
-    for shift in range(0, 64, 7):
-        if not going.any():
-            break
-        septets = numbers_at(data, positions, "u1").astype(np.int64) * going
-        steps |= (septets & 0x7F) << shift
-        positions, going = positions + going, septets >= 0x80
-    return steps, positions
+    has_step = numbers_at(data, starts + _TIME_BYTES, "u1") == _STEP_KEY
+    steps, stops = varints_at(data, starts + _TIME_BYTES + 1)
+    return steps * has_step, np.where(has_step, stops, starts + _TIME_BYTES)

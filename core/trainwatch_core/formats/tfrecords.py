@@ -2,23 +2,27 @@
 
 import re
 import struct
-from typing import Any, TypeVar
 
 import numpy as np
+from google_crc32c import extend
 from google_crc32c import value as crc32c
-from numpy.typing import NDArray
 
 from trainwatch_core.common import limits
 from trainwatch_core.common.arrays import Ints
+from trainwatch_core.formats.spans import match_checksums, numbers_at
 
 _HEADER = struct.Struct("<QI")
 _POSSIBLE_HEADER = re.compile(rb"(?=[^\0].{3}\0{4}|\0[^\0].{2}\0{4})", re.DOTALL)
+_MASK_DELTA, _WORD = 0xA282EAD8, 0xFFFFFFFF
 
-Checksums = TypeVar("Checksums", int, Ints)
+
+def _masked(crc: int) -> int:
+    return (((crc >> 15) | (crc << 17)) + _MASK_DELTA) & _WORD
 
 
-def _masked(crc: Checksums) -> Checksums:
-    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+def _unmasked(stored: Ints) -> Ints:
+    turned = (stored - _MASK_DELTA) & _WORD
+    return ((turned >> 17) | (turned << 15)) & _WORD
 
 
 _SHORT_HEADER_CHECKSUMS = np.array([_masked(crc32c(length.to_bytes(8, "little"))) for length in range(256)])
@@ -30,7 +34,8 @@ def sound_records(data: bytes, final: bool) -> tuple[int, Ints, Ints, int]:
     stops = starts
     if len(starts):
         stops = starts + numbers_at(data, starts - _HEADER.size, "<i8")
-        sound = _masked(_checksums(data, starts, stops)) == numbers_at(data, stops, "<u4")
+        expected = _unmasked(numbers_at(data, stops, "<u4").astype(np.int64))
+        sound = match_checksums(data, starts, stops, expected, lambda part, crc: extend(crc, part), _HEADER.size + 4)
         damaged += int((~sound).sum())
         if not sound[-1] and not final:  # its bytes may yet be filled in
             used, damaged = int(starts[-1]) - _HEADER.size, damaged - 1
@@ -44,21 +49,6 @@ def length_at(data: bytes, position: int) -> int | None:
         return None
     length, checksum = _HEADER.unpack_from(data, position)
     return length if checksum == _masked(crc32c(data[position : position + 8])) else None
-
-
-def numbers_at(data: bytes, offsets: Ints, dtype: str) -> NDArray[Any]:
-    unaligned: NDArray[Any] = np.ndarray(len(data) - np.dtype(dtype).itemsize + 1, dtype, data, strides=(1,))
-    found: NDArray[Any] = unaligned[np.minimum(offsets, len(unaligned) - 1)]
-    return found
-
-
-def groups(labels: Ints) -> list[Ints]:
-    """The places of each distinct label, in the order of their first appearance."""
-    are_small = labels.min(initial=0) >= 0 and labels.max(initial=0) <= np.iinfo(np.uint8).max
-    # NumPy sorts single bytes in one pass.
-    order = np.argsort(labels.astype(np.uint8), kind="stable") if are_small else np.argsort(labels)
-    groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-    return sorted(groups if are_small else map(np.sort, groups), key=lambda places: places[0])
 
 
 def _split(data: bytes) -> tuple[int, Ints, int]:
@@ -102,12 +92,3 @@ def _short_records(data: bytes) -> tuple[Ints, Ints]:
 def _next_record(data: bytes, position: int) -> int | None:
     candidates = (match.start() for match in _POSSIBLE_HEADER.finditer(data, position))
     return next((start for start in candidates if length_at(data, start) is not None), None)
-
-
-def _checksums(data: bytes, starts: Ints, stops: Ints) -> Ints:
-    checksums = np.zeros(len(starts), np.int64)
-    for rows in groups(stops - starts):
-        if length := int(stops[rows[0]] - starts[rows[0]]):
-            records = numbers_at(data, starts[rows], f"V{length}").tolist()
-            checksums[rows] = np.fromiter(map(crc32c, records), np.int64, len(rows))
-    return checksums

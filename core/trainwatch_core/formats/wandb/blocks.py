@@ -1,58 +1,101 @@
 """The framing of a `.wandb` file: blocks of 32 KiB, which hold checksummed chunks, which join into records."""
 
-import struct
+from itertools import pairwise
+from typing import NamedTuple
 from zlib import crc32
+
+import numpy as np
+
+from trainwatch_core.common.arrays import Ints, Mask
+from trainwatch_core.formats.spans import joined, match_checksums, numbers_at
 
 MAGIC = b":W&B\xe1\xbe"
 _FILE_HEADER_BYTES = 7
 _BLOCK_BYTES = 1 << 15
-_HEADER = struct.Struct("<IHB")  # checksum, length and kind
+_LENGTH_AT, _KIND_AT, _HEADER_BYTES = 4, 6, 7  # a chunk opens with its checksum, which covers the kind and the payload
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
+
+
+class Records(NamedTuple):
+    joined: bytes
+    stops: Ints
+
+    def each(self) -> list[bytes]:
+        return [self.joined[start:stop] for start, stop in pairwise([0, *self.stops.tolist()])]
+
+
+class _Chunks(NamedTuple):
+    headers: Ints
+    stops: Ints
+    blocks: Ints  # which one each lies in
 
 
 class Blocks:
     def __init__(self) -> None:
         self.damaged = 0  # stretches that were passed over
         self._offset = 0  # in the file, of the next byte that we are given
-        self._parts: list[bytes] = []  # of a record that goes on in the next block
 
-    def records(self, data: bytes, final: bool) -> tuple[int, list[bytes]]:
-        """The bytes used, and the records that they complete. After damage it goes on at the next block."""
-        records: list[bytes] = []
-        position = 0 if self._offset or len(data) < _FILE_HEADER_BYTES else _FILE_HEADER_BYTES
-        while self._offset + position:
-            block_end = position + _BLOCK_BYTES - (self._offset + position) % _BLOCK_BYTES
-            position = self._read_chunks(data, position, min(block_end, len(data)), records)
-            if block_end > len(data):  # the rest of this block may yet be written
-                break
-            if block_end - position >= _HEADER.size:
-                self._note_damage()
-            position = block_end
-        if final and (data[position:].strip(b"\0") or self._parts):
-            self._note_damage()
-            position = len(data)
-        self._offset += position
-        return position, records
+    def records(self, data: bytes, final: bool) -> tuple[int, Records]:
+        """The bytes used, and the whole records in them. After damage it goes on at the next block."""
+        first = 0 if self._offset else _FILE_HEADER_BYTES
+        used, records = 0, Records(b"", np.empty(0, np.int64))
+        if len(data) >= max(first, _HEADER_BYTES):
+            used, records = self._read(data, first)
+        if final and data[used:].strip(b"\0"):
+            self.damaged += 1
+            used = len(data)
+        self._offset += used
+        return used, records
 
-    def _read_chunks(self, data: bytes, position: int, end: int, records: list[bytes]) -> int:
-        """Up to the first that is incomplete or damaged."""
-        unpack, header_bytes = _HEADER.unpack_from, _HEADER.size
-        while (start := position + header_bytes) <= end:
-            checksum, length, kind = unpack(data, position)
-            if start + length > end or crc32(data[start - 1 : start + length]) != checksum:
-                break
-            position = start + length
-            if kind == _WHOLE:
-                records.append(data[start:position])
-            elif kind == _FIRST:
-                self._parts = [data[start:position]]
-            elif self._parts:  # or its beginning was in a damaged block
-                self._parts.append(data[start:position])
-                if kind == _LAST:
-                    records.append(b"".join(self._parts))
-                    self._parts = []
-        return position
+    def _read(self, data: bytes, first: int) -> tuple[int, Records]:
+        borders = np.arange(_BLOCK_BYTES - self._offset % _BLOCK_BYTES, len(data) + 1, _BLOCK_BYTES)
+        block_starts = np.append(first, borders)  # the rest of the last block may yet be written
+        chunks = _sound_chunks(data, block_starts, np.append(borders, len(data)))
+        reached = block_starts.copy()
+        np.maximum.at(reached, chunks.blocks, chunks.stops)
+        damage_before = np.append(0, np.cumsum(borders - reached[:-1] >= _HEADER_BYTES))  # each block
+        self.damaged += int(damage_before[-1])
 
-    def _note_damage(self) -> None:
-        self.damaged += 1
-        self._parts = []
+        kinds, damage = numbers_at(data, chunks.headers + _KIND_AT, "u1"), damage_before[chunks.blocks]
+        opens, closes = (kinds == _WHOLE) | (kinds == _FIRST), (kinds == _WHOLE) | (kinds == _LAST)
+        firsts, lasts = _stretches(opens, closes, damage)
+        is_whole = opens[firsts] & closes[lasts]
+        kept = is_whole.repeat(lasts + 1 - firsts)
+        starts, stops = chunks.headers[kept] + _HEADER_BYTES, chunks.stops[kept]
+        records = Records(joined(data, starts, stops), np.cumsum(stops - starts)[closes[kept]])
+        may_go_on = len(firsts) and opens[firsts[-1]] and not closes[-1] and damage[-1] == damage_before[-1]
+        return int(chunks.headers[firsts[-1]] if may_go_on else reached[-1]), records
+
+
+def _stretches(opens: Mask, closes: Mask, damage_before: Ints) -> tuple[Ints, Ints]:
+    """The first and last chunk of each record, or of each piece of one that damage has left."""
+    begins, ends = opens.copy(), np.ones(len(opens), bool)
+    begins[:1] = True
+    begins[1:] |= closes[:-1] | (np.diff(damage_before) > 0)
+    ends[:-1] = begins[1:]
+    return np.flatnonzero(begins), np.flatnonzero(ends)
+
+
+def _sound_chunks(data: bytes, block_starts: Ints, block_stops: Ints) -> _Chunks:
+    """Those of each block up to the first that is incomplete or damaged."""
+    headers = _headers(data, block_starts, block_stops)
+    blocks = np.searchsorted(block_starts, headers, "right") - 1
+    stops = headers + _HEADER_BYTES + numbers_at(data, headers + _LENGTH_AT, "<u2")
+    fits = stops <= block_stops[blocks]
+    headers, stops, blocks = headers[fits], stops[fits], blocks[fits]
+    expected = numbers_at(data, headers, "<u4").astype(np.int64)
+    is_sound = match_checksums(data, headers + _KIND_AT, stops, expected, crc32, _KIND_AT)
+    is_before_damage = np.maximum.accumulate(np.where(is_sound, -1, blocks)) < blocks
+    return _Chunks(headers[is_before_damage], stops[is_before_damage], blocks[is_before_damage])
+
+
+def _headers(data: bytes, positions: Ints, block_stops: Ints) -> Ints:
+    """Where each length says that the next chunk is, followed through all blocks at once."""
+    found, latest = [positions[:0]], block_stops - _HEADER_BYTES
+    while len(positions):
+        fields = numbers_at(data, positions + _LENGTH_AT - 1, "<u4") >> 8  # the length and the kind
+        goes_on = (positions <= latest) & (fields != 0)
+        positions, latest = positions[goes_on], latest[goes_on]
+        found.append(positions)
+        positions = positions + _HEADER_BYTES + (fields[goes_on] & 0xFFFF)
+    return np.sort(np.concatenate(found))

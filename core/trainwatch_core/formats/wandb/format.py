@@ -12,7 +12,7 @@ from trainwatch_core.formats.tracker_rows import StepChoice, event_batch
 from trainwatch_core.formats.transcript import Transcript
 from trainwatch_core.formats.wandb.blocks import MAGIC, Blocks
 from trainwatch_core.formats.wandb.history import history_batch
-from trainwatch_core.formats.wandb.schema import key_of, value_in, views
+from trainwatch_core.formats.wandb.schema import key_of, messages, value_in
 
 _INTERRUPTED = 255  # the exit code that W&B gives to Ctrl-C
 _LAST_LINES = 200  # of the console, in which to look for the error
@@ -22,7 +22,6 @@ class WandbFile(Format):
     name = "wandb"
     preference = 30
     is_text = False
-    reads_ahead = False
     longest_unit = limits.DOCUMENT_BYTES
 
     def __init__(self, options: ReadOptions) -> None:
@@ -41,18 +40,16 @@ class WandbFile(Format):
         return data.find(bytes(64))  # longer than any padding
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
-        used, payloads = self._blocks.records(data, final)
-        joined = b"".join(payloads)
-        if (records := decoded(views()["Records"], joined)) is None:
-            sound = [payload for payload in payloads if decoded(views()["Records"], payload) is not None]
-            self._undecodable += len(payloads) - len(sound)
-            joined = b"".join(sound)
-            records = views()["Records"].FromString(joined)
+        used, framed = self._blocks.records(data, final)
+        if (records := decoded(messages()["Records"], framed.joined)) is None:
+            sound = [record for record in framed.each() if decoded(messages()["Records"], record) is not None]
+            self._undecodable += len(framed.stops) - len(sound)
+            records = messages()["Records"].FromString(b"".join(sound))
+        batches = [self._rows(records.history[:])] if records.history else []  # a slice is quicker than list()
         self.skipped = self._blocks.damaged + self._undecodable
         if self._blocks.damaged:
             self.doubts = ("Part of the file is damaged or cut short, so some rows may be missing.",)
         self._describe(records)
-        batches = [self._with_steps(history_batch(joined, records.history))] if records.history else []
         return used, batches + [event_batch(self._ending(end.code)) for end in records.exit]
 
     def _describe(self, records: Any) -> None:
@@ -66,7 +63,9 @@ class WandbFile(Format):
         self.transcript.append(b"".join(output.text for output in (*records.output, *records.raw_output)))
         self._is_preempted |= bool(records.preempting)
 
-    def _with_steps(self, batch: Batch) -> Batch:
+    def _rows(self, history: list[bytes]) -> Batch:
+        batch, undecodable = history_batch(history)
+        self._undecodable += undecodable
         batch.columns.pop("_runtime", None)
         self._steps.settle(batch, batch.columns.pop("_step", None))
         return batch

@@ -1,62 +1,71 @@
 """The rows that `wandb.log` wrote, as a batch."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import orjson
 
-from trainwatch_core.common.arrays import Floats, Ints
+from trainwatch_core.common.arrays import Floats, Ints, Mask
 from trainwatch_core.formats.batch import Batch, Column
-from trainwatch_core.formats.protobuf_schema import text_of
+from trainwatch_core.formats.protobuf_schema import decoded
 from trainwatch_core.formats.rows import Rows, flatten
-from trainwatch_core.formats.tfrecords import groups
+from trainwatch_core.formats.spans import joined, numbers_at
 from trainwatch_core.formats.tracker_rows import add_value, media_prefixes
-from trainwatch_core.formats.wandb.schema import value_in, views
+from trainwatch_core.formats.wandb.items import Items, items_of
+from trainwatch_core.formats.wandb.schema import key_of, messages, value_in
+
+_DIGITS = np.isin(np.arange(256), list(b"0123456789"))
 
 
-def history_batch(joined_records: bytes, history: Sequence[Any]) -> Batch:
-    """`history` is those records' own, already decoded."""
-    keys, texts, item_rows = _items(joined_records, history)
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    media = media_prefixes(map(text_of, numbers))
-    all_texts = np.fromiter(texts, object, len(texts))
-    rows, bulk = Rows(), {}
-    for places in groups(np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))) if keys else ():
-        name = text_of(keys[places[0]])
-        if name.startswith(media):
-            continue
-        own = all_texts[places].tolist()
-        try:
-            bulk[name] = Column(item_rows[places], _numbers(own))
-        except ValueError:
-            for row, text in zip(item_rows[places].tolist(), own, strict=True):
-                _add_json(rows, row, name, text)
-    return rows.batch(len(history), bulk)
+def history_batch(history: list[bytes]) -> tuple[Batch, int]:
+    """Also gives the count of rows that could not be decoded."""
+    items = items_of(history)
+    irregular = {row: decoded(messages()["History"], history[row]) for row in items.irregular_rows.tolist()}
+    loose = [(row, key_of(item), item.json) for row, own in irregular.items() if own for item in own.items]
+    media = media_prefixes({key for key, _ in items.by_key} | {key for _, key, _ in loose})
+    by_key = [(key, places) for key, places in items.by_key if not key.startswith(media)]
+    values, is_number = _numbers(items, [places for _, places in by_key])
+    bulk = Batch(len(history))
+    for key, places in by_key:
+        if len(others := places[~is_number[places]]):
+            texts = [
+                items.data[start:stop] for start, stop in zip(items.starts[others], items.stops[others], strict=True)
+            ]
+            try:
+                values[others] = list(map(float, texts))  # NaN and Infinity
+            except ValueError:
+                loose += [(row, key, text) for row, text in zip(items.rows[others].tolist(), texts, strict=True)]
+                places = places[is_number[places]]
+        bulk.add(key, Column(items.rows[places], values[places]))
+    rows = Rows()
+    for row, key, text in loose:
+        if not key.startswith(media):
+            _add_json(rows, row, key, text)
+    return rows.batch(len(history), bulk.columns), sum(own is None for own in irregular.values())
 
 
-def _numbers(texts: list[bytes]) -> Floats:
-    """Raises ValueError if one is anything else. orjson is the quicker by far, but knows no NaN."""
-    joined = b",".join(texts)
-    if joined.translate(None, b"0123456789.eE+-") == b"," * (len(texts) - 1):
-        return np.fromiter(orjson.loads(b"[" + joined + b"]"), float, len(texts))
-    return np.fromiter(map(float, texts), float, len(texts))
-
-
-def _items(joined_records: bytes, history: Sequence[Any]) -> tuple[list[bytes], list[bytes], Ints]:
-    """The key, JSON text and row of every item."""
-    lists = views()["AllLists"].FromString(joined_records).history.items
-    keys, texts = (lists.paths or lists.keys)[:], lists.json[:]  # a slice is quicker than list()
-    item_rows = np.repeat(np.arange(len(history)), [len(row.items) for row in history])
-    has_one_key_each = len(lists.paths) + len(lists.keys) == len(keys) == len(texts) == len(item_rows)
-    if not has_one_key_each:
-        items = [item for row in history for item in row.items]
-        keys, texts = [b"/".join(item.path) or item.key for item in items], [item.json for item in items]
-    return keys, texts, item_rows
+def _numbers(items: Items, wanted: list[Ints]) -> tuple[Floats, Mask]:
+    """The values that are finite numbers, read as one JSON array, and which those are."""
+    values, is_number = np.empty(len(items.rows)), np.zeros(len(items.rows), bool)
+    for places in wanted:
+        is_number[places] = True
+    is_number &= _DIGITS[numbers_at(items.data, items.stops - 1, "u1")] & (items.starts < items.stops)
+    starts, stops = items.starts[is_number] - 1, items.stops[is_number]  # with room for a comma before each
+    text = bytearray(joined(items.data, starts, stops))
+    np.frombuffer(text, np.uint8)[np.cumsum(stops - starts) - (stops - starts)] = ord(",")
+    text[:1] = b"["
+    text += b"]"
+    with suppress(ValueError, TypeError):
+        if len(numbers := orjson.loads(text)) == len(starts):
+            values[is_number] = np.fromiter(numbers, np.float64, len(starts))
+            return values, is_number
+    return values, np.zeros(len(values), bool)
 
 
 def _add_json(rows: Rows, row: int, name: str, text: bytes) -> None:
+    with suppress(ValueError):
+        rows.add_number(row, name, float(text))
+        return
     with suppress(ValueError):  # it nests too deeply
         values = flatten({name: value_in(text)})
         media = media_prefixes(values)

@@ -1,7 +1,7 @@
 """The fields of wandb_internal.proto that we read.
 
 Joined records decode as one message, in which a repeated field collects what each record had. So one call to the
-protobuf library reads thousands of records, and each view below gives them in the shape that one task needs.
+protobuf library reads thousands of records.
 """
 
 import json
@@ -12,7 +12,7 @@ from trainwatch_core.formats.protobuf_schema import Schema, message_classes, tex
 
 _SCHEMA: Schema = {
     "Records": {
-        "history": (2, "repeated History"),
+        "history": (2, "repeated bytes"),
         "config": (5, "repeated Config"),
         "run": (17, "repeated Run"),
         "exit": (18, "repeated Exit"),
@@ -27,15 +27,11 @@ _SCHEMA: Schema = {
     "Exit": {"code": (1, "int32")},
     "Output": {"text": (3, "bytes")},
     "Nothing": {},
-    # The items of all rows, as three lists.
-    "AllLists": {"history": (2, "MergedHistory")},
-    "MergedHistory": {"items": (1, "Lists")},
-    "Lists": {"keys": (1, "repeated bytes"), "paths": (2, "repeated bytes"), "json": (16, "repeated bytes")},
 }
 
 
 @cache
-def views() -> dict[str, Any]:
+def messages() -> dict[str, Any]:
     return message_classes(_SCHEMA)
 
 
