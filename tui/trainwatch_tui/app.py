@@ -99,8 +99,10 @@ class TrainwatchApp(App[None]):
         self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self.redraw, restyled=True))
         self.set_interval(1, self._tick)
         await self._bring_forward(self.tabs.active)
+
+    def on_ready(self) -> None:
         if self._follower:  # after the first frame, which must not wait for a large log
-            self.call_after_refresh(self._follower.start, self.post_message)
+            self._follower.start(self.post_message)
 
     def on_unmount(self) -> None:
         if self._follower:

@@ -23,12 +23,17 @@ class Search:
         self.settings_files = SettingsFiles()
         self.notices: list[str] = []
         self.folders: dict[Path, list[Path]] = {}  # those that were searched, each with any that were passed over in it
+        self.has_only_glanced = False
         self._following = following
         self._walker = Walker()
 
-    def plans(self, paths: Sequence[Path]) -> list[RunPlan]:
-        """Each path is a file, a folder, or either one that does not exist yet."""
-        found = self._find(paths)
+    def plans(self, paths: Sequence[Path], may_glance: bool = False) -> list[RunPlan]:
+        """Each path is a file, a folder, or either one that does not exist yet.
+
+        If it `may_glance`, then of very many folders side by side it searches only the newest few.
+        """
+        found = self._find(paths, may_glance)
+        self.has_only_glanced = found.is_partial
         logs = {log.identity: log for log in reversed(found.logs)}
         launches = launches_of(reversed(logs.values()), self.samples)
 
@@ -45,14 +50,14 @@ class Search:
         self.notices = found.notices
         return self._within_limit(plans_of(drafts, found.settings_files), paths)
 
-    def _find(self, paths: Sequence[Path]) -> Findings:
+    def _find(self, paths: Sequence[Path], may_glance: bool) -> Findings:
         found = Findings()
         named: list[Path] = []
         for path in paths:
             if os.path.isdir(path):  # noqa: PTH112 - this one never raises
                 self._walker.name(named, self._following, found)
                 named, found.passed_over = [], []
-                self._walker.walk(path, found)
+                self._walker.walk(path, found, may_glance)
                 self.folders[path] = found.passed_over
             elif path not in self.folders:  # a folder that was deleted may be made again
                 named.append(path)

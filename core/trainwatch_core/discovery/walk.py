@@ -13,8 +13,8 @@ from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.logs import Log, absolute
 from trainwatch_core.discovery.states import NewestStates
-from trainwatch_core.formats import HEAD_BYTES
 from trainwatch_core.formats.base import Format
+from trainwatch_core.formats.registry import HEAD_BYTES
 from trainwatch_core.inputs.recognition import format_in, head_of
 from trainwatch_core.inputs.store import Store
 from trainwatch_core.runs.routing import Placement
@@ -31,6 +31,7 @@ _USUAL_LOGS = re.compile(r"\.(?:jsonl|csv|out|err|log)$|tfevents")
 _DEEPEST = 6
 _CROWDED_FILES = 1_000  # among more, only those with a log's usual name are opened
 _SHORT_HEAD_BYTES = 1 << 13
+_MANY_FOLDERS, _FOLDERS_IN_A_GLANCE = 50, 5
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Findings:
     settings_files: dict[Path, list[Path]] = field(default_factory=dict)  # by absolute folder
     notices: list[str] = field(default_factory=list)
     passed_over: list[Path] = field(default_factory=list)  # folders with too many files
+    is_partial: bool = False  # it was only a glance
 
 
 class Walker:
@@ -55,7 +57,7 @@ class Walker:
         while self._stores:
             self._stores.popitem()[1].close()
 
-    def walk(self, root: Path, found: Findings) -> None:
+    def walk(self, root: Path, found: Findings, may_glance: bool) -> None:
         folders, budget = [(root, 0)], limits.FOLDER_ENTRIES
         for folder, depth in folders:
             entries = layout.listing(folder)
@@ -64,12 +66,14 @@ class Walker:
             if runs := [entry for entry in entries if entry.name.endswith(".wandb")]:
                 self._add_files(folder, runs, root, found)  # the rest of a W&B run's folder says the same again
                 continue
-            inner = [entry for entry in entries if _is_folder(entry)]
+            inner = [Path(entry.path) for entry in entries if _is_folder(entry) and _is_searched(entry, depth)]
+            if may_glance and len(inner) > _MANY_FOLDERS:
+                inner, found.is_partial = sorted(inner, key=_last_change)[-_FOLDERS_IN_A_GLANCE:], True
             self._add_settings(folder, entries, found)
             self._add_state(folder, entries, root, found)
             self._add_files(folder, _candidates(folder, entries, found), root, found)
             if depth < _DEEPEST:
-                folders += [(Path(entry.path), depth + 1) for entry in inner if _is_searched(entry, depth)]
+                folders += [(path, depth + 1) for path in inner]
             budget -= min(len(entries), _CROWDED_FILES)
             if budget < 0:
                 limit = f"{limits.FOLDER_ENTRIES:,} entries"
@@ -200,6 +204,11 @@ def _is_searched(entry: os.DirEntry[str], depth: int) -> bool:
     if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS or layout.CHECKPOINT.fullmatch(entry.name):
         return False
     return not entry.is_symlink() or (depth == 0 and entry.name != "latest-run")
+
+
+def _last_change(folder: Path) -> float:
+    status = _status(folder)
+    return status.st_mtime if status else 0
 
 
 def _status(path: Path) -> os.stat_result | None:

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -14,7 +15,8 @@ from trainwatch_core.formats.crashes import CrashWatcher
 from trainwatch_core.formats.jsonl_shape import Shape, widen
 from trainwatch_core.formats.rows import Rows, event_in
 
-BULK_BYTES = 1 << 18  # below this, importing polars takes longer than `json` does
+BULK_BYTES = 1 << 18  # a smaller piece is quicker through `json`
+_BYTES_WORTH_AN_IMPORT = 3 << 20  # `json` reads this much in the time that importing polars takes
 _OBJECT_START = re.compile(r'\{\s*"')
 _BARE = re.compile(r"(?<=:) ?(-?(?:nan|inf))(?= ?[,}])")  # as a format string prints them
 _decode = json.JSONDecoder().decode
@@ -42,6 +44,7 @@ class JsonLines(LineFormat):
     name = "jsonl"
     preference = 10
     awaited = 'waiting for a trainer to send JSON lines such as {"step": 1, "loss": 2.3}'
+    _bytes_in_large_pieces = 0  # of all logs together
 
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options)
@@ -78,8 +81,8 @@ class JsonLines(LineFormat):
         return len(data) if complete else cut
 
     def _parse_lines(self, lines: bytes, unfinished: bytes) -> list[Batch]:
-        rows = Rows()
-        if len(lines) >= BULK_BYTES:
+        rows, is_bulk = Rows(), self._is_worth_polars(len(lines))
+        if is_bulk:
             from trainwatch_core.formats.jsonl_bulk import read_bulk  # polars is slow to import
 
             for sample in (*lines[:BULK_BYTES].split(b"\n", 3)[:3], *lines[-4096:].splitlines()[-2:]):
@@ -92,8 +95,15 @@ class JsonLines(LineFormat):
                 self._add_lines(bulk.refused, rows, learn=True)
                 return [rows.batch(bulk.size, bulk.columns)]
         split = lines.splitlines()
-        self._add_lines(enumerate(split), rows, learn=len(lines) >= BULK_BYTES)
+        self._add_lines(enumerate(split), rows, learn=is_bulk)
         return [rows.batch(len(split))]
+
+    @classmethod
+    def _is_worth_polars(cls, size: int) -> bool:
+        if size < BULK_BYTES:
+            return False
+        cls._bytes_in_large_pieces += size
+        return cls._bytes_in_large_pieces >= _BYTES_WORTH_AN_IMPORT or "polars" in sys.modules
 
     def _add_lines(self, lines: Iterable[tuple[int, bytes]], rows: Rows, learn: bool) -> None:
         for row, line in lines:

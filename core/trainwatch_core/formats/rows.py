@@ -96,8 +96,11 @@ class Rows:
         for name, column in (bulk or {}).items():
             batch.add(name, column)
         for name, (rows, values) in self._columns.items():
-            order = np.argsort(rows, kind="stable")
-            batch.add(name, Column(np.array(rows, np.int64)[order], np.array(values, np.float64)[order]))
+            column = Column(np.array(rows, np.int64), np.array(values, np.float64))
+            if rows != sorted(rows):
+                order = np.argsort(column.rows, kind="stable")
+                column = Column(column.rows[order], column.values[order])
+            batch.add(name, column)
         self._spread_long_form(batch)
         return batch
 

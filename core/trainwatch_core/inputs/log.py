@@ -3,14 +3,15 @@
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cached_property
 
 import numpy as np
 
 from trainwatch_core.common.errors import TrainwatchError
-from trainwatch_core.formats import DEFAULT_FORMAT, EXPECTED, HEAD_BYTES, binary_format, likeliest, recognise
 from trainwatch_core.formats.base import PIECE_BYTES, Format, ReadOptions
 from trainwatch_core.formats.batch import Batch, Column
 from trainwatch_core.formats.holes import HoleWait, without_damaged_lines
+from trainwatch_core.formats.registry import DEFAULT_FORMAT, EXPECTED, HEAD_BYTES, binary_format, likeliest, recognise
 from trainwatch_core.inputs.base import Input, Reading
 from trainwatch_core.inputs.text import Utf8Text
 from trainwatch_core.sources.base import Source
@@ -75,7 +76,6 @@ class _PieceReader:
     def __init__(
         self, source: Source, options: ReadOptions, following: bool, known: type[Format] | None, piece_bytes: int | None
     ) -> None:
-        self.parser = (known or DEFAULT_FORMAT)(options)
         self._chosen_piece_bytes = piece_bytes
         self._source = source
         self._options = options
@@ -84,6 +84,10 @@ class _PieceReader:
         self._generation = source.generation
         self._has_read = False
         self._begin()
+
+    @cached_property
+    def parser(self) -> Format:
+        return (self._known or DEFAULT_FORMAT)(self._options)
 
     def _begin(self) -> None:
         self._head: bytes | None = None if self._known else b""  # kept only while the format is in doubt

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from trainwatch_core.formats import HEAD_BYTES, binary_format, recognise
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.formats.holes import without_damaged_lines
+from trainwatch_core.formats.registry import HEAD_BYTES, binary_format, recognise
 from trainwatch_core.inputs.text import encoding_in
 
 _JSON_DOCUMENT = re.compile(rb'\s*[{\[]\s*["{]')  # a configuration or a summary that happens to mention a loss

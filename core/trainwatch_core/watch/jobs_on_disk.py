@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trainwatch_core.common import limits
 from trainwatch_core.discovery import Log, RunPlan, Search
-from trainwatch_core.formats import EXPECTED
+from trainwatch_core.formats.registry import EXPECTED
 from trainwatch_core.inputs.rank_files import RankFiles
 from trainwatch_core.settings import flatten, masked
 from trainwatch_core.watch.input_reader import InputReader
@@ -26,9 +26,11 @@ class _Adopted:
 
 
 class JobsOnDisk:
-    def __init__(self, terms: Terms) -> None:
-        self.paths: list[Path] = []
+    def __init__(self, terms: Terms, paths: list[Path]) -> None:
+        """More `paths` may be appended later."""
+        self._paths = paths
         self.files: tuple[Path, ...] = ()
+        self.has_only_glanced = False  # at the newest runs of a large sweep; the next look finds the rest
         self._terms = terms
         self._search = Search(terms.config.reading, terms.config.roles, terms.following)
         self._adopted: dict[str, _Adopted] = {}
@@ -51,11 +53,13 @@ class JobsOnDisk:
         return any(watched.run.last_key is not None for job in self._stepless for watched in job.runs.values())
 
     def look(self) -> None:
-        plans = self._search.plans(self.paths)
+        completes_a_glance = self.has_only_glanced
+        plans = self._search.plans(self._paths, may_glance=self._terms.following and not self._searched)
+        self.has_only_glanced = self._search.has_only_glanced
         logs = [log for plan in plans for log in (*plan.metrics, *plan.consoles)]
         self.files = tuple(log.path for log in (*logs, *(log for plan in plans for log in plan.lesser)))
-        is_first_look = self._searched != self.paths
-        self._searched = list(self.paths)
+        is_first_look = self._searched != self._paths or completes_a_glance
+        self._searched = list(self._paths)
         for log in logs:
             was_written_before = 0 < log.last_write < self._terms.began
             if log.identity not in self._places and (log.size or log.stored) and (is_first_look or was_written_before):
@@ -64,6 +68,8 @@ class JobsOnDisk:
         self._drop_outdated(plans)
         for plan in plans:
             self._adopt(plan)
+        if completes_a_glance:  # the same order as without it
+            self._adopted = {plan.identity: self._adopted[plan.identity] for plan in plans} | self._adopted
         self._stepless = [
             adopted.job
             for adopted in self._adopted.values()
@@ -122,7 +128,7 @@ class JobsOnDisk:
             for log in (*adopted.plan.metrics, *adopted.plan.consoles, *adopted.plan.lesser)
         }
         for folder, passed_over in self._search.folders.items():
-            if folder in fruitful or found or self._is_inside_another(folder):
+            if folder in fruitful or found or self.has_only_glanced or self._is_inside_another(folder):
                 continue
             if passed_over:
                 found.append(f"{passed_over[0]}: more than the limit of {limits.FOLDER_FILES:,} files; name the logs")

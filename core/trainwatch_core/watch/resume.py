@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from trainwatch_core.inspection.checkpoints import Checkpoint, Soundness, examin
 from trainwatch_core.runs.keys import attempt_of, step_of
 from trainwatch_core.runs.run import Run
 from trainwatch_core.runs.series import SeriesView
-from trainwatch_core.stability.judge import Judgement
+
+if TYPE_CHECKING:  # views hold resume points, and must not bring every rule with them
+    from trainwatch_core.stability.judge import Judgement
 
 _LOOK_SECONDS, _IDLE_LOOK_SECONDS = 2, 20
 _INCIDENTS_SERVED = 3
@@ -130,7 +133,7 @@ class ResumePoints:
         self._checker = checker
         self._looked: tuple[float, int | None] = -np.inf, None
 
-    def look(self, homes: Sequence[Path], judgement: Judgement, step: int | None, now: float) -> None:
+    def look(self, homes: Sequence[Path], judgement: "Judgement", step: int | None, now: float) -> None:
         looked_at, step_then = self._looked
         pause = _LOOK_SECONDS if step != step_then or judgement.trouble_since else _IDLE_LOOK_SECONDS
         if homes and (now - looked_at > pause or self._checker.waits):

@@ -1,31 +1,35 @@
-"""Everything that is being watched. One thread calls `advance`; what `view` returns may go anywhere."""
+"""Everything that is being watched. One thread calls `advance`; what `view` returns may go anywhere.
+
+The formats, discovery and the rules are imported by the first reading, so that a first frame need not wait for them.
+"""
 
 import os
 import stat
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trainwatch_core.common.address import is_address, parse_address
 from trainwatch_core.common.errors import TrainwatchError, reason_of
-from trainwatch_core.formats.base import Format
-from trainwatch_core.formats.jsonl import JsonLines
-from trainwatch_core.inputs.log import LogInput
 from trainwatch_core.sources.base import Source
 from trainwatch_core.sources.pipe import Pipe
 from trainwatch_core.sources.record import Record
 from trainwatch_core.sources.sockets import Connection, Listener
 from trainwatch_core.watch.config import Config
 from trainwatch_core.watch.history import SteadyClock
-from trainwatch_core.watch.job_reader import JobReader
-from trainwatch_core.watch.jobs_on_disk import JobsOnDisk
 from trainwatch_core.watch.process import JobProcess
 from trainwatch_core.watch.resume import CheckpointChecker
 from trainwatch_core.watch.terms import Terms
 from trainwatch_core.watch.views import RunView, Snapshot
-from trainwatch_core.watch.watched_run import WatchedRun
+
+if TYPE_CHECKING:
+    from trainwatch_core.watch.job_reader import JobReader
+    from trainwatch_core.watch.jobs_on_disk import JobsOnDisk
+    from trainwatch_core.watch.watched_run import WatchedRun
 
 _LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 1.0, 15.0
 _LOOK_SHARE = 0.01  # of the time; a slow file system is asked less often
@@ -58,9 +62,10 @@ class Session:
         self._terms = Terms(config, following, self.clock(), self.checker, self.process, baseline)
         self._record: Record | None = None
         self._streams: dict[Source, JobReader] = {}
-        self._on_disk = JobsOnDisk(self._terms)
+        self._paths: list[Path] = []
         self._round: deque[JobReader] = deque()  # those that have yet to be read in this round
-        self._look_at = self._judge_at = 0.0
+        self._look_at = 0.0
+        self._judge_at: float | None = None
         self._snapshot = Snapshot(loaded=0)
 
     def open(
@@ -79,18 +84,22 @@ class Session:
             raise TrainwatchError(f"{record}: cannot be both followed and recorded to")
         self._record = Record(record) if record else None
         for address in listen:
-            self.add(Listener(parse_address(address), self._record), "run", JsonLines)
+            self.add(Listener(parse_address(address), self._record), "run", is_json=True)
         for source in dict.fromkeys(sources):
             if source == "-":
                 self._add_pipe(stdin, "stdin")
             elif is_address(source):
-                self.add(Connection(parse_address(source), self._record, once=not self.following), "run", JsonLines)
+                self.add(Connection(parse_address(source), self._record, once=not self.following), "run", is_json=True)
             else:
                 self.add_path(Path(source))
 
-    def add(self, source: Source, name: str, known: type[Format] | None = None) -> None:
-        self._streams[source] = JobReader(name, self._terms)
-        self._streams[source].attach(LogInput(source, self._terms.config.reading, self.following, known))
+    def add(self, source: Source, name: str, is_json: bool = False) -> None:
+        from trainwatch_core.formats.jsonl import JsonLines
+        from trainwatch_core.inputs.log import LogInput
+        from trainwatch_core.watch.job_reader import JobReader
+
+        self._streams[source] = job = JobReader(name, self._terms)
+        job.attach(LogInput(source, self._terms.config.reading, self.following, JsonLines if is_json else None))
 
     def _add_pipe(self, descriptor: int, name: str) -> None:
         self.pipes.append(Pipe(descriptor, name, self._record))
@@ -105,12 +114,18 @@ class Session:
         except OSError as error:
             if not self.following:
                 raise TrainwatchError(f"{path}: {reason_of(error)}") from error
-        if path not in self._on_disk.paths:
-            self._on_disk.paths.append(path)
+        if path not in self._paths:
+            self._paths.append(path)
             self._look_at = 0
 
+    @cached_property
+    def _on_disk(self) -> "JobsOnDisk":
+        from trainwatch_core.watch.jobs_on_disk import JobsOnDisk
+
+        return JobsOnDisk(self._terms, self._paths)
+
     @property
-    def _jobs(self) -> list[JobReader]:
+    def _jobs(self) -> list["JobReader"]:
         return [*self._streams.values(), *self._on_disk.jobs]
 
     def advance(self) -> bool:
@@ -120,9 +135,14 @@ class Session:
             self._round.clear()
             self.look_again()
             return True
+        if self._judge_at is None:  # a frame of the first few rows would only delay that of the whole log
+            has_whole_run = any(job.is_settled for job in self._jobs)
+            self._judge_at = time.monotonic() + (0 if has_whole_run else _LOADING_FRAME_SECONDS)
         has_just_loaded = self._snapshot.loaded is not None and self.is_settled
         if has_just_loaded or time.monotonic() >= self._judge_at:
             self._judge()
+        if self._on_disk.has_only_glanced:  # a pause lets those runs be drawn before the search goes on
+            return False
         return is_busy and (bool(self._round) or not self.is_settled or any(job.is_behind for job in self._jobs))
 
     @property
@@ -168,15 +188,18 @@ class Session:
             is_busy |= job.read(now)
             if job.failure and not self.following:
                 raise TrainwatchError(job.failure)
+        if self._on_disk.has_only_glanced:
+            self.look_again()
+            return True
         return is_busy or bool(self._round)
 
-    def _due(self, now: float) -> list[JobReader]:
+    def _due(self, now: float) -> list["JobReader"]:
         jobs = [*self._streams.values(), *self._on_disk.newest_first]
         if not self.following:
             return [job for job in jobs if not job.is_settled or job in self._streams.values()]
         return [job for job in jobs if not self._is_quiet(job, now) or now - job.polled_at >= _QUIET_POLL_SECONDS]
 
-    def _is_quiet(self, job: JobReader, now: float) -> bool:
+    def _is_quiet(self, job: "JobReader", now: float) -> bool:
         is_idle = job.is_settled and now - job.active_at > _QUIET_SECONDS
         return is_idle and len(self._on_disk.jobs) > _FEW_JOBS
 
@@ -187,13 +210,14 @@ class Session:
         for job, watched, name in _named(jobs):
             is_due = watched.has_news or watched.view.loading or now - watched.judged_at >= _QUIET_POLL_SECONDS
             if is_due or not has_many:
-                watched.judge(name, now, job.is_settled)
+                watched.judge(name, now, job.is_settled and not self._on_disk.has_only_glanced)
             is_awaited = self.following and not job.failure
             if not self._is_baseline(watched.view) and (watched.has_results or is_awaited):
                 views.append(watched.view)
         notices = [*self._on_disk.notices(), *(notice for job in jobs for notice in job.notices())]
         notices += [self._record.notice] if self._record and self._record.notice else []
-        snapshot = Snapshot(tuple(views), tuple(notices), _share_loaded(jobs), self._on_disk.files)
+        loaded = 0 if self._on_disk.has_only_glanced else _share_loaded(jobs)
+        snapshot = Snapshot(tuple(views), tuple(notices), loaded, self._on_disk.files)
         before = self._snapshot
         if (snapshot.runs, snapshot.notices, snapshot.loaded) != (before.runs, before.notices, before.loaded):
             self._snapshot = snapshot
@@ -208,12 +232,12 @@ class Session:
 
     @property
     def is_settled(self) -> bool:
-        return all(job.is_settled for job in self._jobs)
+        return not self._on_disk.has_only_glanced and all(job.is_settled for job in self._jobs)
 
     @property
     def has_ended(self) -> bool:
         """Whether nothing more can ever arrive."""
-        return not self._on_disk.paths and all(job.has_ended for job in self._streams.values())
+        return not self._paths and all(job.has_ended for job in self._streams.values())
 
     @property
     def failure(self) -> str | None:
@@ -233,7 +257,7 @@ class Session:
         return record.notice if record else None
 
 
-def _named(jobs: list[JobReader]) -> Iterator[tuple[JobReader, WatchedRun, str]]:
+def _named(jobs: list["JobReader"]) -> Iterator[tuple["JobReader", "WatchedRun", str]]:
     """Each run with a name that no other has."""
     taken: set[str] = set()
     for job in jobs:
@@ -248,7 +272,7 @@ def _named(jobs: list[JobReader]) -> Iterator[tuple[JobReader, WatchedRun, str]]
             yield job, watched, name
 
 
-def _share_loaded(jobs: list[JobReader]) -> float | None:
+def _share_loaded(jobs: list["JobReader"]) -> float | None:
     if all(job.is_settled for job in jobs):
         return None
     readers = [reader for job in jobs for reader in job.readers]

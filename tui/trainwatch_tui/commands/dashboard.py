@@ -64,14 +64,13 @@ def _size(text: str) -> tuple[int, int]:
 
 def run(arguments: argparse.Namespace) -> int:
     with interpreter.lasting_objects():
-        from trainwatch_core.inputs.recognition import is_metrics_log
         from trainwatch_core.watch.hooks import Hooks
 
     path: Path | None = arguments.path
     sources: list[str] = arguments.follow
     if path and not os.path.exists(path):  # noqa: PTH110 - this one never raises
         raise TrainwatchError(f"{path}: no such file or folder (--follow waits for a log to appear)")
-    if path and is_metrics_log(path):
+    if path and _is_log(path):
         sources, path = [str(path), *sources], None
     if arguments.snapshot and arguments.snapshot.suffix.lower() != ".svg":
         raise TrainwatchError(f"{arguments.snapshot}: a snapshot is an SVG picture, so its name must end in .svg")
@@ -99,6 +98,12 @@ def run(arguments: argparse.Namespace) -> int:
         if failure := session.close_record():
             print(f"trainwatch-tui: {printable(failure)}", file=sys.stderr)
     return status
+
+
+def _is_log(path: Path) -> bool:
+    from trainwatch_core.inputs.recognition import is_metrics_log
+
+    return is_metrics_log(path)
 
 
 def _add_demo(session: "Session", whole: bool) -> None:

@@ -82,7 +82,7 @@ class Canvas(Widget):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Textual paints once before it tells of a new size. Drawing now spares a second paint."""
-        if self._drawn_size != self.size and all(self._drawn_size):
+        if self._drawn_size != self.size:
             self._drawn_size = width, height = self.size
             self._rows = self.draw(width, height) if width and height else ()
             self._strips.clear()
