@@ -9,12 +9,13 @@ import io
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
-from trainwatch_core.common.arrays import Ints
+from trainwatch_core.common.arrays import Ints, Mask
 from trainwatch_core.formats.batch import Column
 from trainwatch_core.formats.jsonl_shape import Shape
 
@@ -32,6 +33,8 @@ _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt])*"'
 _MEASURE = "|".join([_NUMBER, "null", *_TOKENS])
 _TEXT = rf"{_STRING}|{_NUMBER}|true|false|null|\[ *(?:(?:{_NUMBER})(?:, *(?:{_NUMBER}))*)? *\]"
 _EVENT = r'"event" *: *"(?:start|finish|crash)"|"event" *:.*"(?:items|layer|config|capacity)" *:'
+_BEFORE_A_VALUE = np.isin(np.arange(256), list(b": -"))
+_STRIDE_BYTES = 1 << 19  # small enough to stay in the cache
 _MOST_CELLS_PER_BYTE = 2  # beyond this the log is so sparse that a dense table would outgrow it
 _MOST_STRAYS = 0.05  # strays go through `json`, which is slow, so they must be a small share of the lines
 
@@ -48,43 +51,42 @@ class Bulk:
 def read_bulk(data: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:
     """None if the piece has keys that `shape` lacks, or is otherwise no job for polars.
 
-    It first tries the piece as it is if it `expects_clean`, or else without its stray lines. Either is twice as quick
+    It first tries the piece as it is if it `expects_clean`, and then without its stray lines. Either is twice as quick
     as matching every line against the shape.
     """
-    size = _occurrences(data, "\n") + (not data.endswith(b"\n"))
+    stops = None if expects_clean else _places(data, "\n") + 1
+    size = (_occurrences(data, "\n") if stops is None else len(stops)) + (not data.endswith(b"\n"))
     if not shape or len(shape) * size > _MOST_CELLS_PER_BYTE * len(data):
         return None
-    try:
-        if "event" not in shape:
-            bulk = _read(data, np.arange(size), size, shape) if expects_clean else _read_around_strays(data, shape)
-            if bulk:
+    if "event" not in shape:
+        with suppress(pl.exceptions.PolarsError):
+            if expects_clean and (bulk := _read(data, np.arange(size), size, shape)):
                 return bulk
-    except pl.exceptions.PolarsError:
-        pass
+        with suppress(pl.exceptions.PolarsError):
+            if bulk := _read_around_strays(data, _places(data, "\n") + 1 if stops is None else stops, shape):
+                return bulk
     try:
         return _read_regular_lines(data, size, shape)
     except (pl.exceptions.PolarsError, UnicodeError):
         return None
 
 
-def _read_around_strays(data: bytes, shape: Shape) -> Bulk | None:
+def _read_around_strays(data: bytes, stops: Ints, shape: Shape) -> Bulk | None:
     """Hands back the few lines that look like junk or hold a NaN or Infinity, and hopes that the rest is regular."""
     if b"\r" in data or not data.endswith(b"\n"):
         return None
-    codes = np.frombuffer(data, np.uint8)
-    stops = np.flatnonzero(codes == ord("\n")) + 1
-    starts = np.append(0, stops[:-1])
+    codes, starts = np.frombuffer(data, np.uint8), np.append(0, stops[:-1])
     is_stray = (codes[starts] != ord("{")) | (codes[stops - 2] != ord("}"))
-    for initial in b"NI":
-        places = np.flatnonzero(codes == initial)
-        is_stray[np.searchsorted(stops, places[np.isin(codes[places - 1], list(b": -"))], "right")] = True
+    for initial in "NI":
+        places = _places(data, initial)
+        is_stray[np.searchsorted(stops, places[_BEFORE_A_VALUE[codes[places - 1]]], "right")] = True
     strays = np.flatnonzero(is_stray)
-    if not 0 < len(strays) <= _MOST_STRAYS * len(stops):
+    if len(strays) > _MOST_STRAYS * len(stops):
         return None
     between = zip([0, *stops[strays]], [*starts[strays], len(data)], strict=True)
     kept = b"".join(memoryview(data)[start:stop] for start, stop in between)
     if bulk := _read(kept, np.flatnonzero(~is_stray), len(stops), shape):
-        bulk.clean = False
+        bulk.clean = not len(strays)
         bulk.refused = [(row, data[starts[row] : stops[row] - 1]) for row in strays.tolist()]
     return bulk
 
@@ -138,7 +140,8 @@ def _read(data: bytes, rows: Ints, size: int, shape: Shape) -> Bulk | None:
             continue
         own_rows, values = rows, series.to_numpy()
         if present < len(rows):
-            own_rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
+            is_present = ~np.isnan(values)
+            own_rows, values = rows[is_present], values[is_present]
         if np.abs(values).max() > 1e307:
             values = np.select([values == number for number in _STAND_INS], list(_STAND_INS.values()), values)
         bulk.columns[name] = Column(own_rows, values)
@@ -160,6 +163,17 @@ def _schema(shape: Shape) -> dict[str, pl.DataType]:
     }
 
 
+def _matches(data: bytes, character: str) -> Iterator[tuple[int, Mask]]:
+    """Stretches from the character's first place on: where each begins, and which of its bytes are that character."""
+    codes, first = np.frombuffer(data, np.uint8), data.find(ord(character))
+    for start in range(first, len(data), _STRIDE_BYTES) if first >= 0 else ():
+        yield start, codes[start : start + _STRIDE_BYTES] == ord(character)
+
+
 def _occurrences(data: bytes, character: str) -> int:
-    codes, stride = np.frombuffer(data, np.uint8), 1 << 19  # small enough to stay in the cache
-    return sum(int(np.count_nonzero(codes[at : at + stride] == ord(character))) for at in range(0, len(codes), stride))
+    return sum(int(np.count_nonzero(matches)) for _, matches in _matches(data, character))
+
+
+def _places(data: bytes, character: str) -> Ints:
+    found = [start + np.flatnonzero(matches) for start, matches in _matches(data, character)]
+    return np.concatenate([np.empty(0, np.int64), *found])

@@ -13,7 +13,7 @@ from trainwatch_core.stability.baseline import Baseline, Trace, block_of
 from trainwatch_core.stability.evidence import Evidence
 from trainwatch_core.stability.history import History
 
-_SLICE = 1 << 14
+_SHORTEST_SLICE, _LONGEST_SLICE = 1 << 10, 1 << 14
 _LONGEST_CLIMB = 4096
 _EXCUSE_LASTS = 64  # a 64th of the samples so far
 MOST_ALERTS = 500  # from one detector in one attempt; past it, each new one displaces an old one
@@ -68,9 +68,12 @@ class Detector(ABC):
         """See more samples of the open episode, and `revise` its alert."""
 
     def advance(self) -> None:
+        length = _LONGEST_SLICE
         while self._cursor < len(self.trace):
-            start, stop = self._cursor, min(len(self.trace), self._cursor + _SLICE)
+            start, stop = self._cursor, min(len(self.trace), self._cursor + length)
             self._cursor = self._seek(start, stop) if self.onset is None else self._await_calm(start, stop)
+            # The rest of a slice is wasted when an episode begins or ends in it, and one is often followed by more.
+            length = min(2 * length, _LONGEST_SLICE) if self._cursor == stop else _SHORTEST_SLICE
 
     def _seek(self, start: int, stop: int) -> int:
         for sample in (start + np.flatnonzero(self.suspects(start, stop))).tolist():
