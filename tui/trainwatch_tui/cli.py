@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from trainwatch_core.common import interpreter
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.text import printable
-from trainwatch_tui import interpreter
 
 PROGRAM = "trainwatch-tui"
 COMMANDS = {
@@ -61,6 +61,7 @@ def _run(words: list[str]) -> int:
     command = importlib.import_module(f"trainwatch_tui.commands.{name}")
     command.add_arguments(parser)
     arguments = parser.parse_args(words)
-    interpreter.tune()
+    if name in COMMANDS:  # the dashboard has something more urgent to do first
+        interpreter.tune()
     status: int = command.run(arguments)
     return status

@@ -12,7 +12,7 @@ from trainwatch_core.common import limits
 from trainwatch_core.formats.base import LineFormat, ReadOptions
 from trainwatch_core.formats.batch import Batch
 from trainwatch_core.formats.crashes import CrashWatcher
-from trainwatch_core.formats.jsonl_shape import Shape, widen
+from trainwatch_core.formats.jsonl_shape import Bulk, Shape, widen
 from trainwatch_core.formats.rows import Rows, event_in
 
 BULK_BYTES = 1 << 18  # a smaller piece is quicker through `json`
@@ -83,11 +83,9 @@ class JsonLines(LineFormat):
     def _parse_lines(self, lines: bytes, unfinished: bytes) -> list[Batch]:
         rows, is_bulk = Rows(), self._is_worth_polars(len(lines))
         if is_bulk:
-            from trainwatch_core.formats.jsonl_bulk import read_bulk  # polars is slow to import
-
             for sample in (*lines[:BULK_BYTES].split(b"\n", 3)[:3], *lines[-4096:].splitlines()[-2:]):
                 self._learn(read_object(sample.decode(errors="replace")))
-            if bulk := read_bulk(lines, self._shape, self._was_clean):
+            if bulk := self.options.work(_read_bulk, lines, self._shape, self._was_clean):
                 self._was_clean = bulk.clean
                 for name, (numbers, texts) in bulk.texts.items():
                     for row, text in zip(numbers, texts, strict=True):
@@ -129,6 +127,12 @@ class JsonLines(LineFormat):
     def _learn(self, fields: dict[str, Any] | None) -> None:
         if fields is not None and event_in(fields) is None:
             widen(self._shape, fields)
+
+
+def _read_bulk(lines: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:
+    from trainwatch_core.formats.jsonl_bulk import read_bulk  # polars is slow to import
+
+    return read_bulk(lines, shape, expects_clean)
 
 
 def _object_after_junk(text: str) -> dict[str, Any] | None:

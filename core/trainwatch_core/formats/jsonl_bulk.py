@@ -10,14 +10,13 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from trainwatch_core.common.arrays import Ints, Mask
 from trainwatch_core.formats.batch import Column
-from trainwatch_core.formats.jsonl_shape import Shape
+from trainwatch_core.formats.jsonl_shape import Bulk, Shape
 
 _STAND_INS = {1.2345678901e307: math.nan, 1.2345678902e307: math.inf, -1.2345678902e307: -math.inf}
 _TOKENS = {
@@ -37,15 +36,6 @@ _BEFORE_A_VALUE = np.isin(np.arange(256), list(b": -"))
 _STRIDE_BYTES = 1 << 19  # small enough to stay in the cache
 _MOST_CELLS_PER_BYTE = 2  # beyond this the log is so sparse that a dense table would outgrow it
 _MOST_STRAYS = 0.05  # strays go through `json`, which is slow, so they must be a small share of the lines
-
-
-@dataclass
-class Bulk:
-    size: int
-    clean: bool = True
-    columns: dict[str, Column] = field(default_factory=dict)
-    texts: dict[str, tuple[list[int], list[str]]] = field(default_factory=dict)
-    refused: list[tuple[int, bytes]] = field(default_factory=list)
 
 
 def read_bulk(data: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:

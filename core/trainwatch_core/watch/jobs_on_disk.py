@@ -1,7 +1,7 @@
 """Keeps a reader for each run that discovery finds, as files appear and turn out to belong together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trainwatch_core.common import limits
@@ -32,6 +32,7 @@ class JobsOnDisk:
         self.files: tuple[Path, ...] = ()
         self.has_only_glanced = False  # at the newest runs of a large sweep; the next look finds the rest
         self._terms = terms
+        self._head_start = terms.head_start  # until its log is found
         self._search = Search(terms.config.reading, terms.config.roles, terms.following)
         self._adopted: dict[str, _Adopted] = {}
         self._places: dict[str, Path] = {}  # where each log is now; a trainer_state.json moves with the checkpoints
@@ -68,6 +69,9 @@ class JobsOnDisk:
         self._drop_outdated(plans)
         for plan in plans:
             self._adopt(plan)
+        if self._head_start and not self.has_only_glanced:  # it guessed wrong
+            self._head_start.close()
+            self._head_start = None
         if completes_a_glance:  # the same order as without it
             self._adopted = {plan.identity: self._adopted[plan.identity] for plan in plans} | self._adopted
         self._stepless = [
@@ -108,7 +112,10 @@ class JobsOnDisk:
         return masked({key: value for settings in nested for key, value in flatten(settings).items()})
 
     def _attach(self, adopted: _Adopted, log: Log) -> InputReader:
-        source = log.open(self._terms.config.reading, self._terms.following, lambda: self._places[log.identity])
+        options, head_start = self._terms.config.reading, self._head_start
+        if head_start and head_start.path == log.identity:
+            options, self._head_start = replace(options, work=head_start.work), None
+        source = log.open(options, self._terms.following, lambda: self._places[log.identity])
         is_beside = adopted.parts[log.identity] == "console"
         return adopted.job.attach(source, log.placement, log.identity in self._old, is_beside)
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from trainwatch_core.common.address import is_address, parse_address
 from trainwatch_core.common.errors import TrainwatchError, reason_of
+from trainwatch_core.inputs.head_start import HeadStart
 from trainwatch_core.sources.base import Source
 from trainwatch_core.sources.pipe import Pipe
 from trainwatch_core.sources.record import Record
@@ -52,6 +53,7 @@ class Session:
         clock: Callable[[], float] | None = None,
         pid: int | None = None,
         baseline: RunView | None = None,
+        head_start: HeadStart | None = None,
     ) -> None:
         self.clock = clock or SteadyClock()
         self.config = config
@@ -59,7 +61,7 @@ class Session:
         self.pipes: list[Pipe] = []
         self.process = None if pid is None else JobProcess(pid, self.clock())
         self.checker = CheckpointChecker(waits=not following)
-        self._terms = Terms(config, following, self.clock(), self.checker, self.process, baseline)
+        self._terms = Terms(config, following, self.clock(), self.checker, self.process, baseline, head_start)
         self._record: Record | None = None
         self._streams: dict[Source, JobReader] = {}
         self._paths: list[Path] = []
@@ -245,6 +247,8 @@ class Session:
 
     def close(self) -> None:
         self.checker.close()
+        if self._terms.head_start:
+            self._terms.head_start.close()
         self._on_disk.close()
         while self._streams:
             self._streams.popitem()[1].close()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from trainwatch_core.inputs.head_start import HeadStart
 from trainwatch_core.watch.config import Config
 from trainwatch_core.watch.process import JobProcess
 from trainwatch_core.watch.resume import CheckpointChecker
@@ -16,3 +17,4 @@ class Terms:
     checker: CheckpointChecker
     process: JobProcess | None = None
     baseline: RunView | None = None
+    head_start: HeadStart | None = None

@@ -6,13 +6,15 @@ import re
 import signal
 import sys
 import threading
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainwatch_core.common import interpreter
 from trainwatch_core.common.errors import TrainwatchError, reason_of
 from trainwatch_core.common.text import printable
-from trainwatch_tui import interpreter, terminal
+from trainwatch_core.inputs.head_start import HeadStart, head_start_on
+from trainwatch_tui import terminal
 from trainwatch_tui.commands.options import (
     SOURCE_HELP,
     add_alert_options,
@@ -63,7 +65,16 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    is_usual = not (arguments.snapshot or arguments.pattern)
+    named_file = [str(arguments.path)] if arguments.path and os.path.isfile(arguments.path) else []  # noqa: PTH113
+    head_start = head_start_on([*named_file, *arguments.follow]) if is_usual else None
+    with closing(head_start) if head_start else nullcontext():
+        return _run(arguments, head_start)
+
+
+def _run(arguments: argparse.Namespace, head_start: HeadStart | None) -> int:
     with interpreter.lasting_objects():
+        interpreter.tune()
         from trainwatch_core.watch.hooks import Hooks
 
     path: Path | None = arguments.path
@@ -77,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.demo and (arguments.on_alert or arguments.webhook):
         raise TrainwatchError("the demo is a replay, and fires no hooks")
     hooks = Hooks(arguments.on_alert, arguments.webhook)
-    session = session_from(arguments, following=not arguments.snapshot)
+    session = session_from(arguments, following=not arguments.snapshot, head_start=head_start)
     stdin = 0 if arguments.snapshot else terminal.claim_keyboard("-" in sources)
     terminal.exit_on_signals(signal.SIGTERM, signal.SIGHUP)
     session.open(sources, arguments.listen, arguments.record, stdin)
@@ -112,8 +123,8 @@ def _add_demo(session: "Session", whole: bool) -> None:
     from trainwatch_core.sources.replay import Replay
 
     recording = (resources.files("trainwatch_tui") / "demo.jsonl").read_bytes()
-    head_start = len(recording) if whole else _DEMO_HEAD_START
-    session.add(Replay("the demo", recording, head_start, _DEMO_LINES_A_SECOND), "demo (replay)")
+    at_once = len(recording) if whole else _DEMO_HEAD_START
+    session.add(Replay("the demo", recording, at_once, _DEMO_LINES_A_SECOND), "demo (replay)")
 
 
 def _label(sources: list[str], arguments: argparse.Namespace) -> str:

@@ -17,6 +17,8 @@ _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 
 
 class Records(NamedTuple):
+    used: int  # of the bytes that were given
+    damaged: int  # stretches that were passed over
     joined: bytes
     stops: Ints
 
@@ -30,41 +32,32 @@ class _Chunks(NamedTuple):
     blocks: Ints  # which one each lies in
 
 
-class Blocks:
-    def __init__(self) -> None:
-        self.damaged = 0  # stretches that were passed over
-        self._offset = 0  # in the file, of the next byte that we are given
+def records_in(data: bytes, offset: int, final: bool) -> Records:
+    """The whole records in bytes that lie at this offset of the file. After damage it goes on at the next block."""
+    records = _whole_records(data, offset) if len(data) >= _HEADER_BYTES else Records(0, 0, b"", np.empty(0, np.int64))
+    is_cut_short = final and data[records.used :].strip(b"\0")
+    return records._replace(used=len(data), damaged=records.damaged + 1) if is_cut_short else records
 
-    def records(self, data: bytes, final: bool) -> tuple[int, Records]:
-        """The bytes used, and the whole records in them. After damage it goes on at the next block."""
-        first = 0 if self._offset else _FILE_HEADER_BYTES
-        used, records = 0, Records(b"", np.empty(0, np.int64))
-        if len(data) >= max(first, _HEADER_BYTES):
-            used, records = self._read(data, first)
-        if final and data[used:].strip(b"\0"):
-            self.damaged += 1
-            used = len(data)
-        self._offset += used
-        return used, records
 
-    def _read(self, data: bytes, first: int) -> tuple[int, Records]:
-        borders = np.arange(_BLOCK_BYTES - self._offset % _BLOCK_BYTES, len(data) + 1, _BLOCK_BYTES)
-        block_starts = np.append(first, borders)  # the rest of the last block may yet be written
-        chunks = _sound_chunks(data, block_starts, np.append(borders, len(data)))
-        reached = block_starts.copy()
-        np.maximum.at(reached, chunks.blocks, chunks.stops)
-        damage_before = np.append(0, np.cumsum(borders - reached[:-1] >= _HEADER_BYTES))  # each block
-        self.damaged += int(damage_before[-1])
+def _whole_records(data: bytes, offset: int) -> Records:
+    borders = np.arange(_BLOCK_BYTES - offset % _BLOCK_BYTES, len(data) + 1, _BLOCK_BYTES)
+    block_starts = np.append(
+        0 if offset else _FILE_HEADER_BYTES, borders
+    )  # the rest of the last block may yet be written
+    chunks = _sound_chunks(data, block_starts, np.append(borders, len(data)))
+    reached = block_starts.copy()
+    np.maximum.at(reached, chunks.blocks, chunks.stops)
+    damage_before = np.append(0, np.cumsum(borders - reached[:-1] >= _HEADER_BYTES))  # each block
 
-        kinds, damage = numbers_at(data, chunks.headers + _KIND_AT, "u1"), damage_before[chunks.blocks]
-        opens, closes = (kinds == _WHOLE) | (kinds == _FIRST), (kinds == _WHOLE) | (kinds == _LAST)
-        firsts, lasts = _stretches(opens, closes, damage)
-        is_whole = opens[firsts] & closes[lasts]
-        kept = is_whole.repeat(lasts + 1 - firsts)
-        starts, stops = chunks.headers[kept] + _HEADER_BYTES, chunks.stops[kept]
-        records = Records(joined(data, starts, stops), np.cumsum(stops - starts)[closes[kept]])
-        may_go_on = len(firsts) and opens[firsts[-1]] and not closes[-1] and damage[-1] == damage_before[-1]
-        return int(chunks.headers[firsts[-1]] if may_go_on else reached[-1]), records
+    kinds, damage = numbers_at(data, chunks.headers + _KIND_AT, "u1"), damage_before[chunks.blocks]
+    opens, closes = (kinds == _WHOLE) | (kinds == _FIRST), (kinds == _WHOLE) | (kinds == _LAST)
+    firsts, lasts = _stretches(opens, closes, damage)
+    is_whole = opens[firsts] & closes[lasts]
+    kept = is_whole.repeat(lasts + 1 - firsts)
+    starts, stops = chunks.headers[kept] + _HEADER_BYTES, chunks.stops[kept]
+    may_go_on = len(firsts) and opens[firsts[-1]] and not closes[-1] and damage[-1] == damage_before[-1]
+    used = int(chunks.headers[firsts[-1]] if may_go_on else reached[-1])
+    return Records(used, int(damage_before[-1]), joined(data, starts, stops), np.cumsum(stops - starts)[closes[kept]])
 
 
 def _stretches(opens: Mask, closes: Mask, damage_before: Ints) -> tuple[Ints, Ints]:

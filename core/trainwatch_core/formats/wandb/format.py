@@ -1,7 +1,7 @@
 """A W&B run: its rows, name, settings, console and exit."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainwatch_core.common import limits
 from trainwatch_core.formats.base import Format, ReadOptions
@@ -10,12 +10,20 @@ from trainwatch_core.formats.crashes import CrashWatcher
 from trainwatch_core.formats.protobuf_schema import decoded, text_of
 from trainwatch_core.formats.tracker_rows import StepChoice, event_batch
 from trainwatch_core.formats.transcript import Transcript
-from trainwatch_core.formats.wandb.blocks import MAGIC, Blocks
+from trainwatch_core.formats.wandb.blocks import MAGIC, records_in
 from trainwatch_core.formats.wandb.history import history_batch
 from trainwatch_core.formats.wandb.schema import key_of, messages, value_in
 
 _INTERRUPTED = 255  # the exit code that W&B gives to Ctrl-C
 _LAST_LINES = 200  # of the console, in which to look for the error
+
+
+class _Piece(NamedTuple):
+    used: int
+    damaged: int
+    undecodable: int
+    history: Batch | None
+    others: bytes  # the other records that we read, joined
 
 
 class WandbFile(Format):
@@ -27,9 +35,8 @@ class WandbFile(Format):
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options)
         self.transcript: Transcript = Transcript()
-        self._blocks = Blocks()
+        self._offset = 0  # in the file, of the next byte that we are given
         self._steps = StepChoice(options.step_key)
-        self._undecodable = 0
         self._is_preempted = False
 
     @classmethod
@@ -40,17 +47,15 @@ class WandbFile(Format):
         return data.find(bytes(64))  # longer than any padding
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
-        used, framed = self._blocks.records(data, final)
-        if (records := decoded(messages()["Records"], framed.joined)) is None:
-            sound = [record for record in framed.each() if decoded(messages()["Records"], record) is not None]
-            self._undecodable += len(framed.stops) - len(sound)
-            records = messages()["Records"].FromString(b"".join(sound))
-        batches = [self._rows(records.history[:])] if records.history else []  # a slice is quicker than list()
-        self.skipped = self._blocks.damaged + self._undecodable
-        if self._blocks.damaged:
+        piece = self.options.work(_decode, data, self._offset, final)
+        self._offset += piece.used
+        self.skipped += piece.damaged + piece.undecodable
+        if piece.damaged:
             self.doubts = ("Part of the file is damaged or cut short, so some rows may be missing.",)
+        records = messages()["Records"].FromString(piece.others)
         self._describe(records)
-        return used, batches + [event_batch(self._ending(end.code)) for end in records.exit]
+        batches = [self._with_steps(piece.history)] if piece.history else []
+        return piece.used, batches + [event_batch(self._ending(end.code)) for end in records.exit]
 
     def _describe(self, records: Any) -> None:
         for run in records.run:
@@ -63,9 +68,7 @@ class WandbFile(Format):
         self.transcript.append(b"".join(output.text for output in (*records.output, *records.raw_output)))
         self._is_preempted |= bool(records.preempting)
 
-    def _rows(self, history: list[bytes]) -> Batch:
-        batch, undecodable = history_batch(history)
-        self._undecodable += undecodable
+    def _with_steps(self, batch: Batch) -> Batch:
         batch.columns.pop("_runtime", None)
         self._steps.settle(batch, batch.columns.pop("_step", None))
         return batch
@@ -81,3 +84,14 @@ class WandbFile(Format):
         errors = [watcher.read(self.transcript.line(number)) for number in range(max(0, count - _LAST_LINES), count)]
         last_error = next(filter(None, reversed(errors)), Event("crash", f"exit code {code}"))
         return replace(last_error, certain=True)
+
+
+def _decode(data: bytes, offset: int, final: bool) -> _Piece:
+    framed, kind, undecodable = records_in(data, offset, final), messages()["Records"], 0
+    if (records := decoded(kind, framed.joined)) is None:
+        sound = [record for record in framed.each() if decoded(kind, record) is not None]
+        records, undecodable = kind.FromString(b"".join(sound)), len(framed.stops) - len(sound)
+    history, lost = history_batch(records.history[:]) if records.history else (None, 0)  # quicker than list()
+    records.ClearField("history")
+    records.DiscardUnknownFields()
+    return _Piece(framed.used, framed.damaged, undecodable + lost, history, records.SerializeToString())
