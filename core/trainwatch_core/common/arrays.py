@@ -11,6 +11,13 @@ Mask = NDArray[np.bool_]
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+_GROWTH, _LONG, _ROOM_ONCE_LONG = 4, 1 << 17, 1 << 22
+
+
+def _room_for(items: int) -> int:
+    """Pages cost nothing until they are written, whereas each move copies a long array and holds it twice."""
+    return max(_GROWTH * items, _ROOM_ONCE_LONG if items >= _LONG else 0)
+
 
 class Growing(Generic[Scalar]):
     """Appends in amortised constant time. Items never change, so `items` is safe to hand to another thread."""
@@ -26,7 +33,7 @@ class Growing(Generic[Scalar]):
         added: NDArray[Any] = np.asarray(more)
         used, needed = len(self.items), len(self.items) + len(added)
         if needed > len(self._room):
-            self._room = np.empty(4 * needed, self._room.dtype)  # pages cost nothing until they are written
+            self._room = np.empty(_room_for(needed), self._room.dtype)
             self._room[:used] = self.items
         self._room[used:needed] = added
         self.items = self._room[:needed]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from trainwatch_core import names
 from trainwatch_core.charts.plot import AxisMark
 from trainwatch_core.charts.ruler import Ruler, is_rising
@@ -91,7 +93,9 @@ def marks_of(run: RunView, ruler: Ruler) -> list[AxisMark]:
         known = ruler.clock or ruler.metric
         key = int(known.keys[Ruler().nearest(known, checkpoint.step)]) if known else checkpoint.step
         marks.append(AxisMark(ruler.place_of(key), "◆", "ok"))
-    for alert in sorted(run.alerts, key=lambda alert: RANK_OF[alert.severity]):
+    alerts = sorted(run.alerts, key=lambda alert: RANK_OF[alert.severity])
+    places = ruler.place(np.array([alert.began for alert in alerts], np.int64))
+    for alert, place in zip(alerts, places.tolist(), strict=True):
         symbol = KINDS[alert.kind].symbol
-        marks.append(AxisMark(ruler.place_of(alert.began), symbol, alert.severity, urgent=symbol != "·"))
+        marks.append(AxisMark(place, symbol, alert.severity, urgent=symbol != "·"))
     return marks

@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from typing import Any
 
 from trainwatch_core import names
@@ -82,19 +83,26 @@ class JsonLines(LineFormat):
 
     def _parse_lines(self, lines: bytes, unfinished: bytes) -> list[Batch]:
         rows, is_bulk = Rows(), self._is_worth_polars(len(lines))
-        if is_bulk:
-            for sample in (*lines[:BULK_BYTES].split(b"\n", 3)[:3], *lines[-4096:].splitlines()[-2:]):
-                self._learn(read_object(sample.decode(errors="replace")))
-            if bulk := self.options.work(_read_bulk, lines, self._shape, self._was_clean):
-                self._was_clean = bulk.clean
-                for name, (numbers, texts) in bulk.texts.items():
-                    for row, text in zip(numbers, texts, strict=True):
-                        rows.add_text(row, name, text)
-                self._add_lines(bulk.refused, rows, learn=True)
-                return [rows.batch(bulk.size, bulk.columns)]
+        if is_bulk and (bulk := self._bulk_of(lines)):
+            self._was_clean = bulk.clean
+            for name, (numbers, texts) in bulk.texts.items():
+                for row, text in zip(numbers, texts, strict=True):
+                    rows.add_text(row, name, text)
+            self._add_lines(bulk.refused, rows, learn=True)
+            return [rows.batch(bulk.size, bulk.columns)]
         split = lines.splitlines()
         self._add_lines(enumerate(split), rows, learn=is_bulk)
         return [rows.batch(len(split))]
+
+    def _bulk_of(self, lines: bytes) -> Bulk | None:
+        if self._shape and (bulk := self.options.work(_read_bulk, lines, self._shape, self._was_clean)):
+            return bulk
+        # A rare kind of row, such as an evaluation, usually differs from the others in its number of keys.
+        known = deepcopy(self._shape)
+        kinds = {line.count(b":"): line for line in lines.splitlines()}
+        for sample in (*lines[:BULK_BYTES].split(b"\n", 3)[:3], *kinds.values()):
+            self._learn(read_object(sample.decode(errors="replace")))
+        return None if self._shape == known else self.options.work(_read_bulk, lines, self._shape, self._was_clean)
 
     @classmethod
     def _is_worth_polars(cls, size: int) -> bool:
