@@ -76,13 +76,15 @@ def test_a_messy_piece_stays_with_polars():
     assert [row for row, _ in bulk.refused] == [1, 3]
 
 
-def test_a_few_stray_lines_are_handed_back_whole():
-    strays = {0: b"", 7: b'{"loss": NaN}', 8: b"junk", 50: b'{"loss":-Infinity}', 199: b'{"lo'}
+def test_a_few_stray_lines_are_mended_or_handed_back_whole():
+    refused = {0: b"", 8: b"junk", 9: b'{"loss": 9, "many": [1, NaN]}', 199: b'{"lo'}
+    strays = refused | {7: b'{"loss": NaN}', 50: b'{"loss":-Infinity}'}
     data = b"".join(strays.get(row, b'{"loss": %d}' % row) + b"\n" for row in range(200))
     bulk = jsonl_bulk.read_bulk(data, {"loss": float}, expects_clean=False)
-    assert dict(bulk.refused) == strays
-    others = [row for row in range(200) if row not in strays]
-    assert bulk.columns["loss"].rows.tolist() == bulk.columns["loss"].values.tolist() == others
+    assert dict(bulk.refused) == refused
+    losses = dict(zip(*(array.tolist() for array in bulk.columns["loss"]), strict=True))
+    assert (str(losses.pop(7)), str(losses.pop(50))) == ("nan", "-inf")
+    assert losses == {row: row for row in range(200) if row not in strays}
 
 
 @pytest.fixture(scope="module")

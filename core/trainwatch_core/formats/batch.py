@@ -57,10 +57,13 @@ class Batch:
             return self
         renumbered = np.cumsum(keep) - 1
         columns = {}
-        for name, column in self.columns.items():
-            kept = column.where(keep[column.rows])
-            if len(kept.rows):
-                columns[name] = Column(renumbered[kept.rows], kept.values)
+        by_rows: dict[int, tuple[Mask, Ints]] = {}  # columns that are logged together share their rows
+        for name, (rows, values) in self.columns.items():
+            if id(rows) not in by_rows:
+                by_rows[id(rows)] = keep[rows], renumbered[rows[keep[rows]]]
+            is_kept, own_rows = by_rows[id(rows)]
+            if len(own_rows):
+                columns[name] = Column(own_rows, values if len(own_rows) == len(rows) else values[is_kept])
         return Batch(
             int(keep.sum()),
             columns,
@@ -99,7 +102,8 @@ class Batch:
 
 def rows_with(batch: Batch, metrics: list[str]) -> Mask:
     mask = np.zeros(batch.size, bool)
-    for rows, _ in (batch.columns[name] for name in metrics):
+    distinct = {id(rows): rows for rows, _ in (batch.columns[name] for name in metrics)}
+    for rows in distinct.values():
         if len(rows) == batch.size == rows[-1] + 1:
             return np.ones(batch.size, bool)
         mask[rows] = True

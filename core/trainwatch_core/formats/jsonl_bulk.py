@@ -32,10 +32,12 @@ _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt])*"'
 _MEASURE = "|".join([_NUMBER, "null", *_TOKENS])
 _TEXT = rf"{_STRING}|{_NUMBER}|true|false|null|\[ *(?:(?:{_NUMBER})(?:, *(?:{_NUMBER}))*)? *\]"
 _EVENT = r'"event" *: *"(?:start|finish|crash)"|"event" *:.*"(?:items|layer|config|capacity)" *:'
+_NONFINITE_VALUE = re.compile(rb'"(?<!\\"): ?(NaN|-?Infinity)(?=[,}])')
 _BEFORE_A_VALUE = np.isin(np.arange(256), list(b": -"))
 _STRIDE_BYTES = 1 << 19  # small enough to stay in the cache
 _MOST_CELLS_PER_BYTE = 2  # beyond this the log is so sparse that a dense table would outgrow it
-_MOST_STRAYS = 0.05  # strays go through `json`, which is slow, so they must be a small share of the lines
+_FEW_PLACES = 100
+_MOST_STRAYS = 0.05  # strays are handled one by one, so they must be a small share of the lines
 
 
 def read_bulk(data: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:
@@ -62,23 +64,37 @@ def read_bulk(data: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:
 
 
 def _read_around_strays(data: bytes, stops: Ints, shape: Shape) -> Bulk | None:
-    """Hands back the few lines that look like junk or hold a NaN or Infinity, and hopes that the rest is regular."""
+    """Mends or hands back the few lines that look like junk or hold a NaN, and hopes that the rest is regular."""
     if b"\r" in data or not data.endswith(b"\n"):
         return None
     codes, starts = np.frombuffer(data, np.uint8), np.append(0, stops[:-1])
-    is_stray = (codes[starts] != ord("{")) | (codes[stops - 2] != ord("}"))
+    is_junk = (codes[starts] != ord("{")) | (codes[stops - 2] != ord("}"))
+    is_stray = is_junk.copy()
     for initial in "NI":
         places = _places(data, initial)
         is_stray[np.searchsorted(stops, places[_BEFORE_A_VALUE[codes[places - 1]]], "right")] = True
-    strays = np.flatnonzero(is_stray)
+    strays = np.flatnonzero(is_stray).tolist()
     if len(strays) > _MOST_STRAYS * len(stops):
         return None
-    between = zip([0, *stops[strays]], [*starts[strays], len(data)], strict=True)
-    kept = b"".join(memoryview(data)[start:stop] for start, stop in between)
-    if bulk := _read(kept, np.flatnonzero(~is_stray), len(stops), shape):
-        bulk.clean = not len(strays)
-        bulk.refused = [(row, data[starts[row] : stops[row] - 1]) for row in strays.tolist()]
+    kept: list[bytes | memoryview] = []
+    refused, position = [], 0
+    for row in strays:
+        line = data[starts[row] : stops[row]]
+        mended = _NONFINITE_VALUE.sub(_with_stand_in, line)
+        kept.append(memoryview(data)[position : starts[row]])
+        position = stops[row]
+        if is_junk[row] or b"NaN" in mended or b"Infinity" in mended:
+            refused.append((row, line[:-1]))
+        else:
+            kept.append(mended)
+    rows = np.delete(np.arange(len(stops)), [row for row, _ in refused])
+    if bulk := _read(b"".join([*kept, memoryview(data)[position:]]), rows, len(stops), shape):
+        bulk.clean, bulk.refused = not strays, refused
     return bulk
+
+
+def _with_stand_in(value: re.Match[bytes]) -> bytes:
+    return b'":' + _TOKENS[value[1].decode()].encode()
 
 
 def _read_regular_lines(data: bytes, size: int, shape: Shape) -> Bulk | None:
@@ -114,6 +130,7 @@ def _read(data: bytes, rows: Ints, size: int, shape: Shape) -> Bulk | None:
     if table.height != len(rows):
         return None
     bulk, colons = Bulk(size), 0
+    rows_by_presence: dict[bytes, Ints] = {}  # columns that are logged together share theirs
     for name, series in _walk(table.get_columns(), ""):
         present = len(series) - series.null_count()
         colons += present * (1 + series.name.count(":"))
@@ -131,7 +148,9 @@ def _read(data: bytes, rows: Ints, size: int, shape: Shape) -> Bulk | None:
         own_rows, values = rows, series.to_numpy()
         if present < len(rows):
             is_present = ~np.isnan(values)
-            own_rows, values = rows[is_present], values[is_present]
+            if (presence := np.packbits(is_present).tobytes()) not in rows_by_presence:
+                rows_by_presence[presence] = rows[is_present]
+            own_rows, values = rows_by_presence[presence], values[is_present]
         if np.abs(values).max() > 1e307:
             values = np.select([values == number for number in _STAND_INS], list(_STAND_INS.values()), values)
         bulk.columns[name] = Column(own_rows, values)
@@ -165,5 +184,11 @@ def _occurrences(data: bytes, character: str) -> int:
 
 
 def _places(data: bytes, character: str) -> Ints:
-    found = [start + np.flatnonzero(matches) for start, matches in _matches(data, character)]
-    return np.concatenate([np.empty(0, np.int64), *found])
+    few: list[int] = []
+    place = data.find(ord(character))
+    while place >= 0 and len(few) < _FEW_PLACES:  # `find` skips over long gaps far quicker
+        few.append(place)
+        place = data.find(ord(character), place + 1)
+    if place < 0:
+        return np.array(few, np.int64)
+    return np.concatenate([start + np.flatnonzero(matches) for start, matches in _matches(data, character)])

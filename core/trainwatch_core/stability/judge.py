@@ -41,6 +41,11 @@ class Judge:
         self._explained: dict[Alert, Cause] = {}
         self._judgement = Judgement()
 
+    def look_ahead(self) -> None:
+        """Runs the rules over the new rows now, which leaves less for `judge`."""
+        if not self._fixed:
+            self._adaptive.alerts()
+
     def judge(self, circumstances: Circumstances, settled: bool) -> Judgement:
         """`settled` says that every source has been read to its end."""
         stability, found = self._fixed.judge() if self._fixed else (None, self._adaptive.alerts())

@@ -14,7 +14,7 @@ from trainwatch_core.watch.terms import Terms
 from trainwatch_core.watch.watched_run import WatchedRun
 
 _RECENT_SECONDS = 600  # a console without metrics may be that of a job which is still starting
-_BYTES_JUDGED_AHEAD = 32 << 20  # for each run
+_BYTES_BETWEEN_LOOKS = 24 << 20  # for each run
 
 
 class JobReader:
@@ -81,7 +81,7 @@ class JobReader:
                 self._note(reader, grown, now)
             is_busy |= reader.is_busy
             if not reader.is_settled and reader.reading.has_more:
-                self._judge_ahead(reader.reading.size, now)
+                self._look_ahead(reader.reading.size, now)
                 break  # older files first, or a resume would look like one more restart for each piece
         if not self.is_behind:
             for watched in self.runs.values():
@@ -89,13 +89,13 @@ class JobReader:
         self.polled_at, self.active_at = now, now if is_busy else self.active_at
         return is_busy
 
-    def _judge_ahead(self, size: int, now: float) -> None:
+    def _look_ahead(self, size: int, now: float) -> None:
         """The rules run on the start of a long log while another thread parses the rest."""
         self._unjudged_bytes += size
-        if self._terms.following and self._unjudged_bytes >= _BYTES_JUDGED_AHEAD * len(self.runs):
+        if self._terms.following and self._unjudged_bytes >= _BYTES_BETWEEN_LOOKS * len(self.runs):
             self._unjudged_bytes = 0
             for watched in self.runs.values():
-                watched.judge(watched.view.name, now, settled=False)
+                watched.look_ahead(now)
 
     def _note(self, reader: InputReader, grown: set[str | None], now: float) -> None:
         if not self.runs and self._is_worth_showing(reader, now):

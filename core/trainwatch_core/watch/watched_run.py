@@ -57,10 +57,14 @@ class WatchedRun:
     def has_results(self) -> bool:
         return self.run.last_key is not None or self.view.has_ended or self.view.step is not None
 
+    def look_ahead(self, now: float) -> None:
+        """Part of the next `judge`, for a run that is still loading."""
+        self.run.merge(_worth_waiting_for(self._lags.seconds(now, settled=False)))
+        self._judge.look_ahead()
+
     def judge(self, name: str, now: float, settled: bool) -> None:
         lags = self._lags.seconds(now, settled)
-        # Merging waits for a rank that lags, but not for long: it may be dead.
-        awaited = {rank for rank, lag in lags.items() if lag < _RANK_PATIENCE_SECONDS}
+        awaited = _worth_waiting_for(lags)
         quiet = {rank for rank, lag in lags.items() if lag > self.liveness.patience}
         has_grown = self.has_news or awaited != self._awaited
         self.has_news, self._awaited, self.judged_at = False, awaited, now
@@ -158,6 +162,11 @@ class WatchedRun:
             x_key=terms.config.x_key,
         )
         return replace(view, standing=standing_of(view, terms.baseline, view.x_key)) if terms.baseline else view
+
+
+def _worth_waiting_for(lags: dict[int, float]) -> set[int]:
+    """Merging waits for a rank that lags, but not for long: it may be dead."""
+    return {rank for rank, lag in lags.items() if lag < _RANK_PATIENCE_SECONDS}
 
 
 def _with_checkpoint(alert: Alert, points: dict[int, ResumePoint]) -> Alert:
