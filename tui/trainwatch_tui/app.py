@@ -31,6 +31,7 @@ from trainwatch_tui.tabs.runs import RunChosen, Runs, RunTable
 from trainwatch_tui.widgets.bars import TABS, KeyBar, TabBar
 from trainwatch_tui.widgets.canvas import Canvas, StateChanged
 from trainwatch_tui.widgets.chart import ChartPane
+from trainwatch_tui.widgets.layout import MainScreen
 from trainwatch_tui.widgets.status import Banner, StatusBar
 
 if TYPE_CHECKING:
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
 
 class TrainwatchApp(App[None]):
     TITLE = "trainwatch-tui"
-    CSS = "Screen { overflow: hidden; } .pane { height: 1fr; }"
     AUTO_FOCUS = None
     BINDINGS = [
         *(Binding(str(key), f"show('{tab}')", f"{tab.title()} tab", show=False) for key, tab in enumerate(TABS, 1)),
@@ -91,6 +91,9 @@ class TrainwatchApp(App[None]):
 
     def get_theme_variable_defaults(self) -> dict[str, str]:
         return themes.DARK.variables
+
+    def get_default_screen(self) -> Screen[object]:
+        return MainScreen()
 
     def compose(self) -> ComposeResult:
         yield from (self._status, self._banner, self.tabs, self._keys)

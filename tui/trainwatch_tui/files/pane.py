@@ -10,7 +10,6 @@ from pathlib import Path
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal
 from textual.message import Message
 
 from trainwatch_core.common.errors import TrainwatchError
@@ -20,6 +19,7 @@ from trainwatch_tui.files import loading
 from trainwatch_tui.files.file_tree import FileTree
 from trainwatch_tui.files.loading import Notice, RowChoice, Shown
 from trainwatch_tui.files.report_panel import ReportPanel
+from trainwatch_tui.widgets.layout import Horizontal
 
 Work = Callable[[Progress], Iterator[Shown]]
 _SETTLE_SECONDS = 0.08  # holding an arrow key opens only the file that it stops on

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from textual import events, on
 from textual.app import ComposeResult
-from textual.containers import Vertical
 from textual.message import Message
 from textual.widgets import Input
 
@@ -20,6 +19,7 @@ from trainwatch_tui.files.loading import RowChoice, Shown
 from trainwatch_tui.files.pages import Page, ProblemSheet, pages_of
 from trainwatch_tui.files.row_sheets import RowsSheet, row_sheet
 from trainwatch_tui.files.tensor_sheets import first_unfolded
+from trainwatch_tui.widgets.layout import Vertical
 
 _TALL_FROM = 34
 _ROWS_AHEAD = 5

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
 from textual.message import Message
 
 from trainwatch_core.charts.raster import Cells
@@ -19,6 +18,7 @@ from trainwatch_tui.drawing.sheet import Layout, Sheet
 from trainwatch_tui.drawing.text import fitted, literal, wrap, wrapped
 from trainwatch_tui.tabs.incident_page import page_lines
 from trainwatch_tui.widgets.canvas import Canvas
+from trainwatch_tui.widgets.layout import Vertical
 from trainwatch_tui.widgets.row_list import RowList
 from trainwatch_tui.widgets.sheet_view import SheetView
 

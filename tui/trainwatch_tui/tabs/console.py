@@ -5,7 +5,6 @@ import re
 from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
 from textual.widgets import Input
 from textual.worker import get_current_worker
 
@@ -16,6 +15,7 @@ from trainwatch_core.watch.views import ConsoleView
 from trainwatch_tui import wording
 from trainwatch_tui.drawing.text import cropped, literal, spans_inked
 from trainwatch_tui.widgets.filter_box import FilterBox
+from trainwatch_tui.widgets.layout import Vertical
 from trainwatch_tui.widgets.row_list import RowList
 
 _INK_OF = {"step": "strong secondary", "metric": "strong primary"}

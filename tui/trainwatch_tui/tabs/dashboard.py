@@ -2,7 +2,6 @@
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, Vertical
 from textual.widgets import Input
 
 from trainwatch_core.charts.axes import parse_range
@@ -17,6 +16,7 @@ from trainwatch_tui.widgets.canvas import Canvas, StateChanged
 from trainwatch_tui.widgets.chart import Chart, ChartPane
 from trainwatch_tui.widgets.filter_box import FilterBox
 from trainwatch_tui.widgets.gpu_panel import GpuPanel
+from trainwatch_tui.widgets.layout import Horizontal, Vertical
 from trainwatch_tui.widgets.side_panels import MetricList, RunFacts
 
 _SMALL_CHART_WIDTH = 46

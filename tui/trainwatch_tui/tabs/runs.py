@@ -2,7 +2,6 @@
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, Vertical
 from textual.message import Message
 
 from trainwatch_core.charts.raster import Cells
@@ -18,6 +17,7 @@ from trainwatch_tui.leaderboard import effect_lines, leaderboard_table, sort_col
 from trainwatch_tui.state import COLOURS
 from trainwatch_tui.widgets.canvas import Canvas, StateChanged, state_of
 from trainwatch_tui.widgets.filter_box import FilterBox
+from trainwatch_tui.widgets.layout import Horizontal, Vertical
 from trainwatch_tui.widgets.sheet_view import SheetView
 
 _LEAST_DETAIL_ROWS, _MOST_DETAIL_ROWS = 7, 15

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 from rich.segment import Segment
 from rich.style import Style
+from textual.filter import LineFilter
 from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
@@ -13,6 +14,7 @@ from textual.widget import Widget
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import printable
 from trainwatch_tui.drawing.styles import Inks, inks_of
+from trainwatch_tui.widgets.layout import Unscrolled
 
 if TYPE_CHECKING:
     from trainwatch_tui.app import TrainwatchApp
@@ -27,7 +29,7 @@ def state_of(widget: Widget) -> "ViewState":
     return cast("TrainwatchApp", widget.app).state
 
 
-class Canvas(Widget):
+class Canvas(Unscrolled):
     """Text goes to the screen as segments, never through markup, so it is always shown literally."""
 
     DEFAULT_CSS = """
@@ -87,6 +89,10 @@ class Canvas(Widget):
             self._rows = self.draw(width, height) if width and height else ()
             self._strips.clear()
         return super().render_lines(crop)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        """Textual's filters only translate the terminal's own colours, and cost a tenth of each paint."""
+        return super().get_line_filters() if self.inks.has_few_colours else ()
 
     def on_show(self) -> None:
         self.redraw(restyled=True)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from textual import events
 from textual.binding import Binding
-from textual.containers import Container
 
 from trainwatch_core.charts import plot
 from trainwatch_core.charts.curves import Curve
@@ -18,6 +17,7 @@ from trainwatch_core.runs.keys import step_of
 from trainwatch_tui.drawing.text import fitted, kept_distinct, width_of
 from trainwatch_tui.state import ViewState
 from trainwatch_tui.widgets.canvas import Canvas, StateChanged, state_of
+from trainwatch_tui.widgets.layout import Vertical
 
 _READABLE_LABEL = 10
 _ZOOM = 2.0
@@ -161,7 +161,7 @@ class Chart(Canvas, can_focus=True):
         self.release_mouse()
 
 
-class ChartPane(Container):
+class ChartPane(Vertical):
     """A tab with charts. They share one horizontal axis, so these keys move them all."""
 
     BINDINGS = [
