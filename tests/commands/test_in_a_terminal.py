@@ -1,6 +1,7 @@
 """The installed command in a real pseudo-terminal."""
 
 import json
+import os
 import re
 import shlex
 import signal
@@ -13,7 +14,7 @@ import psutil
 import pytest
 
 from pseudo_terminal import PRODUCT, Terminal
-from watching import command, numbered
+from watching import append, command, numbered
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -126,3 +127,14 @@ def test_the_wheel_runs_the_demo_from_another_folder_without_torch(tmp_path):
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).startswith(str(site))
     assert "CRITICAL" in (tmp_path / "x.svg").read_text()
+
+
+def test_a_hook_inherits_none_of_our_own_settings(tmp_path):
+    (log := tmp_path / "run.jsonl").write_text(numbered([1, 2]))
+    with Terminal(PRODUCT, log, "--on-alert", "env > .part; mv .part .seen", cwd=tmp_path) as terminal:
+        terminal.wait_for("step 2")
+        append(log, '{"step": 3, "loss": NaN}\n')
+        terminal.wait_for("CRITICAL")
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 0
+    assert ("OPENBLAS_THREAD_TIMEOUT" in (tmp_path / ".seen").read_text()) == ("OPENBLAS_THREAD_TIMEOUT" in os.environ)

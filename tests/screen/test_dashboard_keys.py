@@ -199,3 +199,36 @@ async def test_users_text_stays_text_everywhere():
             assert "\x1b" not in "".join(ElementTree.fromstring(app.export_screenshot()).itertext())
         app.post_message(SomethingFailed(f"toast {nasty}"))
         await until(pilot, f"toast {literal}")
+
+
+async def test_tabs_and_keys_can_be_clicked():
+    app = app_of(demo_run())
+    async with app.run_test(size=(100, 30)) as pilot:
+
+        async def click(words):
+            rows = (await shown(pilot)).splitlines()
+            row = next(number for number, line in enumerate(rows) if words in line)
+            await pilot.click(offset=(rows[row].index(words), row))
+            return await shown(pilot)
+
+        assert "smoothing strong" in await click("s Smooth")
+        assert "s Smooth" not in await click("4 Runs")
+        assert app.tabs.active == "runs"
+
+
+async def test_a_narrow_screen_keeps_the_keys_for_help_and_quit():
+    async with app_of(demo_run()).run_test(size=(40, 20)) as pilot:
+        assert (await shown(pilot)).splitlines()[-1].strip() == "+ - Zoom ←→ Cursor l Log ? Help q Quit"
+
+
+@pytest.mark.parametrize("tab", "1234")
+async def test_a_resized_screen_is_the_one_that_would_have_opened_at_that_size(tab):
+    run, texts = demo_run(), []
+    for sizes in ([(150, 45), (80, 24), (120, 40)], [(120, 40)]):
+        async with app_of(run).run_test(size=sizes[0]) as pilot:
+            await shown(pilot, tab)
+            for size in sizes[1:]:
+                await pilot.resize_terminal(*size)
+                await shown(pilot)
+            texts.append(await shown(pilot))
+    assert texts[0] == texts[1]

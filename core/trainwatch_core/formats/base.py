@@ -36,6 +36,11 @@ class ReadOptions:
     pattern: re.Pattern[str] | None = None
     work: Work = _work_here
 
+    @property
+    def is_work_shared(self) -> bool:
+        """Then another process makes the same calls, so they must follow from the log's bytes alone."""
+        return self.work is not _work_here
+
 
 @dataclass(frozen=True)
 class Progress:

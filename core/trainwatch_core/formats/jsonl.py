@@ -104,12 +104,12 @@ class JsonLines(LineFormat):
             self._learn(read_object(sample.decode(errors="replace")))
         return None if self._shape == known else self.options.work(_read_bulk, lines, self._shape, self._was_clean)
 
-    @classmethod
-    def _is_worth_polars(cls, size: int) -> bool:
+    def _is_worth_polars(self, size: int) -> bool:
         if size < BULK_BYTES:
             return False
-        cls._bytes_in_large_pieces += size
-        return cls._bytes_in_large_pieces >= _BYTES_WORTH_AN_IMPORT or "polars" in sys.modules
+        JsonLines._bytes_in_large_pieces += size
+        is_at_hand = self.options.is_work_shared or "polars" in sys.modules
+        return is_at_hand or JsonLines._bytes_in_large_pieces >= _BYTES_WORTH_AN_IMPORT
 
     def _add_lines(self, lines: Iterable[tuple[int, bytes]], rows: Rows, learn: bool) -> None:
         for row, line in lines:
