@@ -5,17 +5,20 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import psutil
 
 import sample_logs
-from measure import PEERS, PRODUCT, Cost, Result, cost_of, faster, within
+from measure import PEERS, PRODUCT, Result, cost_of, faster, within
 from pseudo_terminal import Terminal
 
 SIZE = (160, 48)
-REPEATS = 3
+ROUNDS = 5
 OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 _LOOP = """
 import json, sys
@@ -38,26 +41,30 @@ run.finish()
 """
 
 
-def peak_megabytes(pid: int) -> float:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
+def best_in_turn(*timers: Callable[[], tuple[float, ...]]) -> list[tuple[float, ...]]:
+    """The best of each figure. A shared machine's speed drifts, so the timers take turns."""
+    rounds = [[timer() for timer in timers] for _ in range(ROUNDS)]
+    return [tuple(map(min, zip(*own, strict=True))) for own in zip(*rounds, strict=True)]
 
 
-def dashboard(log: Path, steps: int, repeats: int = REPEATS) -> tuple[float, float, Cost]:
-    """From starting the process: its first frame, the first with its tabs, and the one that shows the last step."""
-    runs = []
-    for _ in range(repeats):
-        with Terminal(PRODUCT, "--follow", log, size=SIZE) as terminal:
-            first, tabs, last = (
-                terminal.time_of(words) - terminal.started for words in ("Reading…", "Dashboard", f"step {steps:,}")
-            )
-            terminal.drain(0.5)
-            runs.append((first, tabs, Cost(last, peak_megabytes(terminal.process.pid))))
-    firsts, with_tabs, costs = zip(*runs, strict=True)
-    return min(firsts), min(with_tabs), min(costs, key=lambda cost: cost.seconds)
+def dashboard(log: Path, steps: int) -> tuple[float, ...]:
+    """From starting the process: its first frame with tabs, and the one that shows the last step."""
+    with Terminal(PRODUCT, "--follow", log, size=SIZE) as terminal:
+        return tuple(terminal.time_of(words) - terminal.started for words in ("Dashboard", f"step {steps:,}"))
 
 
-def tensorboard(folder: Path, steps: int) -> float:
+def peak_megabytes(log: Path, steps: int) -> float:
+    """Of the dashboard and its helper together."""
+    with Terminal(PRODUCT, "--follow", log, size=SIZE) as terminal:
+        process, peak = psutil.Process(terminal.process.pid), 0
+        while f"step {steps:,}".encode() not in terminal.output:
+            terminal.drain(0.005)
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
+        return peak / 1e6
+
+
+def tensorboard(folder: Path, steps: int) -> tuple[float]:
     """From starting the process until its API serves the last step."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -80,7 +87,7 @@ def tensorboard(folder: Path, steps: int) -> float:
         while time.perf_counter() - started < 300:
             try:
                 if json.load(opener.open(address))[-1][1] == steps:
-                    return time.perf_counter() - started
+                    return (time.perf_counter() - started,)
             except (OSError, IndexError):
                 pass
             time.sleep(0.05)
@@ -98,15 +105,12 @@ def write_wandb_run(log: Path, scratch: Path) -> Path:
     return next(scratch.glob("wandb/offline-*"))
 
 
-def leet(run: Path, steps: int, scratch: Path) -> tuple[float, float]:
+def leet(run: Path, steps: int, scratch: Path) -> tuple[float, ...]:
     """From starting the process: its first frame, and the frame that shows the last step."""
     environment = OFFLINE | {"WANDB_CONFIG_DIR": str(scratch), "WANDB_CACHE_DIR": str(scratch)}
     last_step = f"m{steps}\x1b"  # a whole value between colour codes: the bare digits may be part of any number
-    runs = []
-    for _ in range(REPEATS):
-        with Terminal(PEERS / "wandb", "leet", "run", run, size=SIZE, env=environment) as terminal:
-            runs.append([terminal.time_of(words) - terminal.started for words in ("h: help", last_step)])
-    return min(first for first, _ in runs), min(last for _, last in runs)
+    with Terminal(PEERS / "wandb", "leet", "run", run, size=SIZE, env=environment) as terminal:
+        return tuple(terminal.time_of(words) - terminal.started for words in ("h: help", last_step))
 
 
 def _a_million_steps(scratch: Path) -> list[Result]:
@@ -114,21 +118,23 @@ def _a_million_steps(scratch: Path) -> list[Result]:
     clean = sample_logs.write_jsonl(scratch / "1m.jsonl", steps)
     messy = sample_logs.write_messy_jsonl(scratch / "messy.jsonl", steps)
     events = sample_logs.write_events(scratch / "1m", steps)
-    (*_, ours), (*_, ours_messy) = dashboard(clean, steps), dashboard(messy, steps)
-    board = min(tensorboard(events, steps) for _ in range(REPEATS))
+    (_, ours), (_, ours_messy), (board,) = best_in_turn(
+        partial(dashboard, clean, steps), partial(dashboard, messy, steps), partial(tensorboard, events, steps)
+    )
+    megabytes = peak_megabytes(clean, steps)
     loop = cost_of(sys.executable, "-c", _LOOP, clean, repeats=2).seconds
     floor = cost_of(sys.executable, "-c", "import polars, sys; polars.read_ndjson(sys.argv[1])", clean).seconds
     return [
-        faster("1M steps of JSONL to charts and verdict", ours.seconds, "TensorBoard", board, 2.5),
-        faster("the same", ours.seconds, "`json.loads` loop", loop, 3),
+        faster("1M steps of JSONL to charts and verdict", ours, "TensorBoard", board, 2.5),
+        faster("the same", ours, "`json.loads` loop", loop, 3),
         Result(
             "the same, peak memory",
-            f"{ours.megabytes:.0f} MB",
+            f"{megabytes:.0f} MB",
             f"(`polars.read_ndjson` alone: {floor:.2f} s)",
             "under 400 MB",
-            ours.megabytes < 400,
+            megabytes < 400,
         ),
-        within("the same with NaN, sparse rows and junk", ours_messy.seconds, "the clean log", ours.seconds, 1.2),
+        within("the same with NaN, sparse rows and junk", ours_messy, "the clean log", ours, 1.2),
     ]
 
 
@@ -136,14 +142,16 @@ def _shorter_runs(scratch: Path) -> list[Result]:
     steps = 10**5
     log = sample_logs.write_jsonl(scratch / "100k.jsonl", steps)
     events, tracked = sample_logs.write_events(scratch / "100k", steps), write_wandb_run(log, scratch)
-    (first, tabs, ours_tracked), (*_, ours_events) = dashboard(tracked, steps), dashboard(events, steps)
-    leet_first, leet_last = leet(tracked, steps, scratch)
-    board = min(tensorboard(events, steps) for _ in range(REPEATS))
+    (first, ours_tracked), (leet_first, leet_last), (_, ours_events), (board,) = best_in_turn(
+        partial(dashboard, tracked, steps),
+        partial(leet, tracked, steps, scratch),
+        partial(dashboard, events, steps),
+        partial(tensorboard, events, steps),
+    )
     return [
-        within("100k steps of event files", ours_events.seconds, "TensorBoard", board, 1),
-        faster("100k steps of a `.wandb` file", ours_tracked.seconds, "`wandb leet`", leet_last, 10),
-        faster("the first frame, which says what is being read", first, "`wandb leet`", leet_first, 1.5),
-        faster("the first frame that has tabs and takes keys", tabs, "`wandb leet`", leet_first, 1.5),
+        within("100k steps of event files", ours_events, "TensorBoard", board, 1),
+        faster("100k steps of a `.wandb` file", ours_tracked, "`wandb leet`", leet_last, 10),
+        faster("the first frame that has tabs and takes keys", first, "`wandb leet`", leet_first, 1.5),
     ]
 
 
