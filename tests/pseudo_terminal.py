@@ -29,7 +29,6 @@ class Terminal:
         self.resize(*size)
         self.settings_before = termios.tcgetattr(self.slave)
         inherited = {key: value for key, value in os.environ.items() if key not in ("NO_COLOR", "COLUMNS", "LINES")}
-        self.started = time.perf_counter()
         self.process = subprocess.Popen(
             [str(word) for word in command],
             stdin=self.slave,
@@ -40,6 +39,9 @@ class Terminal:
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
+        self.started = (
+            time.perf_counter()
+        )  # at the exec, as forking a large parent takes time that is not the program's
 
     def __enter__(self):
         return self

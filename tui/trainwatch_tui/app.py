@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,20 +22,15 @@ from trainwatch_tui import themes, wording
 from trainwatch_tui.follower import AlarmRaised, Follower, GpusRead, SnapshotTaken, SomethingFailed
 from trainwatch_tui.help import HelpScreen, described
 from trainwatch_tui.state import ViewState
-from trainwatch_tui.tabs.alerts import Alerts, IncidentList, JumpRequested
-from trainwatch_tui.tabs.console import Console, ConsoleLines
-from trainwatch_tui.tabs.dashboard import Dashboard
-from trainwatch_tui.tabs.layers import Layers
-from trainwatch_tui.tabs.ranks import Ranks
-from trainwatch_tui.tabs.runs import RunChosen, Runs, RunTable
+from trainwatch_tui.tabs.panes import Panes
 from trainwatch_tui.widgets.bars import TABS, KeyBar, TabBar
 from trainwatch_tui.widgets.canvas import Canvas, StateChanged
-from trainwatch_tui.widgets.chart import ChartPane
 from trainwatch_tui.widgets.layout import MainScreen
 from trainwatch_tui.widgets.status import Banner, StatusBar
 
 if TYPE_CHECKING:
     from trainwatch_tui.files.pane import FilesPane
+    from trainwatch_tui.tabs.alerts import JumpRequested
 
 
 class TrainwatchApp(App[None]):
@@ -70,20 +65,9 @@ class TrainwatchApp(App[None]):
         self._follower = source if isinstance(source, Follower) else None
         if isinstance(source, Snapshot):
             self.state.take(source)
-        self._root = root
         self.tabs, self._keys = TabBar(tab), KeyBar()
         self._status, self._banner = StatusBar(label, clock), Banner()
-        self.dashboard, self.alerts = Dashboard(), Alerts()
-        self.dashboard.gpus.history.extend([gpus] if gpus else [])
-        self.console_tab, self.runs = Console(), Runs()
-        self._panes: dict[str, Dashboard | Alerts | Layers | Runs | Console | Ranks] = {
-            "dashboard": self.dashboard,
-            "alerts": self.alerts,
-            "layers": Layers(),
-            "runs": self.runs,
-            "console": self.console_tab,
-            "ranks": Ranks(classes="framed"),
-        }
+        self._panes = Panes(root, gpus)
         self._themes = themes.for_terminal(colour_system, self.no_color)
         for theme in self._themes:
             self.register_theme(theme)
@@ -98,13 +82,12 @@ class TrainwatchApp(App[None]):
     def compose(self) -> ComposeResult:
         yield from (self._status, self._banner, self.tabs, self._keys)
 
-    async def on_mount(self) -> None:
+    async def on_ready(self) -> None:
+        """The first frame is drawn. It waited neither for a tab's widgets nor for a large log."""
         self.theme_changed_signal.subscribe(self, lambda _: self.call_after_refresh(self.redraw, restyled=True))
         self.set_interval(1, self._tick)
         await self._bring_forward(self.tabs.active)
-
-    def on_ready(self) -> None:
-        if self._follower:  # after the first frame, which must not wait for a large log
+        if self._follower:
             self._follower.start(self.post_message)
 
     def on_unmount(self) -> None:
@@ -129,9 +112,9 @@ class TrainwatchApp(App[None]):
         """Only the tab in front is drawn."""
         with self.batch_update():
             if self.state.groups:  # the charts show them, and they follow the runs
-                self.runs.table.rank()
+                self._panes.runs.table.rank()
             shown: list[Canvas] = [self._status, self._banner, self.tabs]
-            if (pane := self._panes.get(self.tabs.active)) and pane.is_mounted:
+            if (pane := self._panes.of_the_run(self.tabs.active)) and pane.is_mounted:
                 pane.update()
                 shown += [widget for widget in pane.walk_children(Canvas, with_self=True) if widget.display]
             for widget in [*shown, self._keys] if restyled else shown:
@@ -146,10 +129,11 @@ class TrainwatchApp(App[None]):
 
     @on(GpusRead)
     def _take_gpus(self, message: GpusRead) -> None:
-        self.dashboard.gpus.history.append(message.readings)
-        if self.dashboard.gpus.display:
-            self.dashboard.gpus.redraw()
-        elif len(self.dashboard.gpus.history) == 1:
+        panel = self._panes.dashboard.gpus
+        panel.history.append(message.readings)
+        if panel.display:
+            panel.redraw()
+        elif len(panel.history) == 1:
             self.redraw()
 
     @on(AlarmRaised)
@@ -173,8 +157,7 @@ class TrainwatchApp(App[None]):
             await self._bring_forward(tab)
 
     async def _bring_forward(self, tab: str) -> None:
-        """A tab is mounted on first use, which keeps it off the path to the first frame."""
-        screen, pane = self.tabs.screen, self.files if tab == "files" else self._panes[tab]
+        screen, pane = self.tabs.screen, self._panes.of_the_run(tab) or self._panes.files
         with self.batch_update():
             screen.set_focus(None)
             if not pane.is_mounted:
@@ -185,12 +168,6 @@ class TrainwatchApp(App[None]):
             self.redraw()
             pane.take_focus()
 
-    @cached_property
-    def files(self) -> "FilesPane":
-        from trainwatch_tui.files.pane import FilesPane  # it brings every inspector with it
-
-        return FilesPane(self._root)
-
     async def on_files_pane_follow_requested(self, message: "FilesPane.FollowRequested") -> None:
         if self._follower:
             self.state.wanted_path = message.path
@@ -198,22 +175,22 @@ class TrainwatchApp(App[None]):
             self._follower.follow(message.path)
             await self.action_show("dashboard")
 
-    @on(RunChosen)
-    async def _show_run(self) -> None:
+    async def on_run_chosen(self) -> None:
         await self.action_show("dashboard")
 
-    @on(JumpRequested)
-    async def _jump(self, message: JumpRequested) -> None:
+    async def on_jump_requested(self, message: "JumpRequested") -> None:
         self.state.frozen = None
         self.state.jump_to(message.alert)
         if (run := self.state.live_run) and (place := run.console_line(message.alert)):
-            self.console_tab.lines.show_line(*place)
+            self._panes.console.lines.show_line(*place)
         is_printed = message.to_console or (message.alert.kind == "crash" and message.alert.line is not None)
         await self.action_show("console" if is_printed else "dashboard")
 
     def _rescued_alert(self) -> Alert | None:
         run = self.state.live_run
-        candidates = [self.alerts.list.alert] if self.tabs.active == "alerts" else reversed(run.alerts if run else ())
+        candidates = (
+            [self._panes.alerts.list.alert] if self.tabs.active == "alerts" else reversed(run.alerts if run else ())
+        )
         alert = next((alert for alert in candidates if alert and alert.checkpoint), None)
         if alert is None:
             words = "No clean checkpoint is known here. They are looked for before a critical incident."
@@ -223,7 +200,7 @@ class TrainwatchApp(App[None]):
     async def action_open_checkpoint(self) -> None:
         if (alert := self._rescued_alert()) and alert.checkpoint:
             await self.action_show("files")
-            self.files.reveal(Path(alert.checkpoint))
+            self._panes.files.reveal(Path(alert.checkpoint))
 
     async def action_diff_checkpoint(self) -> None:
         if (alert := self._rescued_alert()) and alert.checkpoint and (run := self.state.live_run):
@@ -233,7 +210,7 @@ class TrainwatchApp(App[None]):
                 self.notify(f"No checkpoint was saved after {printable(clean.name)}.", markup=False)
                 return
             await self.action_show("files")
-            self.files.show_diff(clean, paths[paths.index(clean) + 1])
+            self._panes.files.show_diff(clean, paths[paths.index(clean) + 1])
 
     @work(thread=True, exclusive=True, group="report")
     def action_report(self) -> None:
@@ -251,12 +228,8 @@ class TrainwatchApp(App[None]):
         self.theme = self._themes[self.current_theme.dark].name
 
     def action_help(self) -> None:
-        from trainwatch_tui.files.pane import FilesPane
-
-        charts = [*ChartPane.BINDINGS, *Dashboard.BINDINGS]
-        sections = {"Charts": charts, "Anywhere": self.BINDINGS, "Alerts": IncidentList.BINDINGS}
-        sections |= {"Layers": Layers.BINDINGS, "Console": [*Console.BINDINGS, *ConsoleLines.BINDINGS]}
-        sections |= {"Runs": [*RunTable.BINDINGS, *Runs.BINDINGS], "Files": FilesPane.BINDINGS}
+        by_tab = self._panes.bindings()
+        sections = {"Charts": by_tab["Charts"], "Anywhere": self.BINDINGS} | by_tab
         here = self.tabs.active.title() if self.tabs.active.title() in sections else "Charts"
         self.push_screen(HelpScreen({title: list(sections[title]) for title in (here, "Anywhere", *sections)}))
 

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.charts.viewport import BY_STEP, Span, Viewport
 from trainwatch_core.compare.charts import ChartOf, as_logged, chosen_charts, ruler_of
-from trainwatch_core.compare.leaderboard import Entry
 from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.stability.alerts import Alert
 from trainwatch_core.watch.views import RunView, Snapshot
+
+if TYPE_CHECKING:
+    from trainwatch_core.compare.leaderboard import Entry
 
 COLOURS = 8
 _OVERLAID_UNASKED = 4
@@ -25,7 +28,7 @@ class ViewState:
     y_ranges: dict[str, Span] = field(default_factory=dict)
     own_charts: tuple[ChartOf, ...] = ()  # from trainwatch.toml, in place of the default ones
     pinned: list[ChartOf] = field(default_factory=list)  # come before either
-    groups: tuple[Entry, ...] = ()  # while the leaderboard is grouped, the charts show these as bands
+    groups: tuple["Entry", ...] = ()  # while the leaderboard is grouped, the charts show these as bands
     chosen_name: str | None = None
     wanted_path: Path | None = None  # a log that was just opened, and comes to the front once it is read
     _overlay: dict[str, int] | None = None  # run names and their colours, once the user has chosen
