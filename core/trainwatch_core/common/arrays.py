@@ -42,20 +42,29 @@ class Growing(Generic[Scalar]):
         self._room = self.items = self.items[:length].copy()
 
 
-class SharedPrefix(Growing[Scalar]):
-    """Uses a `common` array for as long as its items are the same, as are the steps of metrics logged together."""
+class Repeating(Growing[Scalar]):
+    """Takes no memory for as long as its items are those that the `original` begins with."""
 
-    def __init__(self, common: Growing[Scalar]) -> None:
-        self._common: Growing[Scalar] | None = common
-        self._room = self.items = common.items[:0]
+    def __init__(self, original: Growing[Scalar]) -> None:
+        self._original: Growing[Scalar] | None = original
+        self._room = self.items = original.items[:0]
 
     def extend(self, more: ArrayLike) -> None:
         added: NDArray[Any] = np.asarray(more)
         used, needed = len(self.items), len(self.items) + len(added)
-        if self._common is not None and len(self._common) == used:
-            self._common.extend(added)
-        elif self._common is None or not np.array_equal(self._common.items[used:needed], added):
-            self._common = None
+        if self._original is not None and np.array_equal(self._original.items[used:needed], added):
+            self._room = self.items = self._original.items[:needed]
+        else:
+            self._original = None
             super().extend(added)
-            return
-        self._room = self.items = self._common.items[:needed]
+
+
+class SharedPrefix(Repeating[Scalar]):
+    """Whichever of several is ahead extends their original. They are the steps of metrics that are logged together."""
+
+    def extend(self, more: ArrayLike) -> None:
+        if self._original is not None and len(self._original) == len(self):
+            self._original.extend(more)
+            self._room = self.items = self._original.items
+        else:
+            super().extend(more)

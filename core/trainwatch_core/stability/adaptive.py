@@ -34,6 +34,8 @@ class _Attempt:
         shared = (roles.loss, history.loss), (roles.val_loss, history.val_loss), (roles.grad_norm, history.grad_norm)
         self._baselines = [(name, baseline) for name, baseline in shared if name and name in history.windows]
         self.detectors = list(self._detectors(rules))
+        for name, baseline in self._baselines:
+            baseline.expect(history.windows[name].series)
 
     def _detectors(self, rules: Sequence[SeriesRule]) -> Iterator[Detector]:
         roles = self.history.roles

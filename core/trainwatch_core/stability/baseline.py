@@ -7,7 +7,8 @@ samples were batched, and it can be computed for a whole batch at once.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from trainwatch_core.common.arrays import Floats, Growing, Ints
+from trainwatch_core.common.arrays import Floats, Growing, Ints, Repeating
+from trainwatch_core.runs.series import Series
 
 FEWEST_SAMPLES = 3  # that make a level
 EVERY_SAMPLE_UNTIL = 64
@@ -78,6 +79,10 @@ class Trace:
     def extend(self, keys: Ints, values: Floats) -> None:
         self._keys.extend(keys)
         self._values.extend(values)
+
+    def expect(self, series: Series) -> None:
+        """Before its first sample. For as long as it is fed just what the series holds, it keeps no copy."""
+        self._keys, self._values = Repeating(series.keys), Repeating(series.values)
 
     def before(self, key: int, most: int | None = None) -> Floats:
         """The last samples strictly before `key`. Those at `key` itself may not have been read yet."""

@@ -21,7 +21,7 @@ class Window(Trace):
     """An attempt's samples where they already lie, in their series."""
 
     def __init__(self, series: Series) -> None:
-        self._series = series
+        self.series = series
         self._start = self._stop = 0
 
     def __len__(self) -> int:
@@ -29,18 +29,18 @@ class Window(Trace):
 
     @property
     def keys(self) -> Ints:
-        return self._series.keys.items[self._start : self._stop]
+        return self.series.keys.items[self._start : self._stop]
 
     @property
     def values(self) -> Floats:
-        return self._series.values.items[self._start : self._stop]
+        return self.series.values.items[self._start : self._stop]
 
     def cover(self, attempt: int) -> None:
-        bounds = np.searchsorted(self._series.keys.items, [first_key(attempt), first_key(attempt + 1)])
+        bounds = np.searchsorted(self.series.keys.items, [first_key(attempt), first_key(attempt + 1)])
         self._start, self._stop = bounds.tolist()
 
     def cover_all(self) -> None:
-        self._start, self._stop = 0, len(self._series)
+        self._start, self._stop = 0, len(self.series)
 
 
 @dataclass
