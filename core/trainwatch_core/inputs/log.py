@@ -103,7 +103,8 @@ class _PieceReader:
 
     def read(self) -> Reading:
         source = self._source
-        raw = source.peek(self._piece_bytes)
+        limit = self._piece_bytes
+        raw = source.peek(source.size_of_whole_lines(limit) if self.parser.is_text else limit)
         rewound = source.generation != self._generation
         if rewound:
             self._generation = source.generation

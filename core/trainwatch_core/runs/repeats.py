@@ -51,8 +51,8 @@ class RepeatFilter:
             if first + repeats < batch.size:
                 self._digests.keep_first(self._expected)
                 self._expected = None
-        places = np.arange(batch.size)
-        is_new = (places < first) | (places >= first + repeats)
+        is_new = np.ones(batch.size, bool)
+        is_new[first : first + repeats] = False
         self._digests.extend(digests[first + repeats :] if repeats else digests)
         return batch.take(is_new)
 
@@ -62,7 +62,9 @@ def digests_of(batch: Batch) -> Digests:
     for name, (rows, values) in batch.columns.items():
         if name != LINE and names.plain(name) not in names.TOTAL_KEYS:  # a resume may raise the total
             salt = np.uint64(hash(name) % (1 << 64) | 1)
-            mixed = (values.view(np.uint64) ^ salt) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ (mixed >> np.uint64(32))) * salt
+            mixed = values.view(np.uint64) ^ salt
+            mixed *= np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(32)
+            mixed *= salt
             digests[slice(None) if len(rows) == batch.size else rows] += mixed
     return digests
