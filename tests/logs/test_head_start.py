@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import closing
 
 import psutil
@@ -67,6 +68,14 @@ def test_a_helper_that_is_killed_costs_no_row(tmp_path):
     helper = HeadStart(str(log))
     helper._process.kill()
     assert content(followed(log, helper)) == content(read(log))
+
+
+def test_a_helper_that_is_done_is_gone(tmp_path):
+    with closing(HeadStart(str(sample_logs.write_jsonl(tmp_path / "run.jsonl", 10)))) as helper:
+        for _ in range(600):
+            if psutil.pid_exists(helper._process.pid):
+                time.sleep(0.05)
+        assert not psutil.pid_exists(helper._process.pid)
 
 
 def test_only_the_newest_large_log_gets_one(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import pickle
 import re
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -37,6 +38,7 @@ class HeadStart:
         self._process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
+        threading.Thread(target=self._process.wait, name="reaper", daemon=True).start()  # or it stays a zombie
 
     def work(self, function: Callable[..., Any], data: bytes, *arguments: object) -> Any:
         """What `function(data, *arguments)` returns."""

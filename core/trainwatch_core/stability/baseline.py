@@ -13,6 +13,7 @@ from trainwatch_core.runs.series import Series
 FEWEST_SAMPLES = 3  # that make a level
 EVERY_SAMPLE_UNTIL = 64
 STRIDE = 16
+_EXTRA_REFRESHES = EVERY_SAMPLE_UNTIL - EVERY_SAMPLE_UNTIL // STRIDE
 SLOW_WINDOW = 64
 NOISE_WINDOW = 256
 MAD_SIGMAS = 1.48  # standard deviations in a median absolute deviation
@@ -24,7 +25,7 @@ _SIGMAS_FOR_TENFOLD_LENGTH = 0.7
 
 def block_of(samples: Ints) -> Ints:
     """The refresh that is in force at each sample."""
-    return np.minimum(samples, EVERY_SAMPLE_UNTIL + (samples - EVERY_SAMPLE_UNTIL) // STRIDE)
+    return np.minimum(samples, samples // STRIDE + _EXTRA_REFRESHES)
 
 
 def sample_of(blocks: Ints) -> Ints:
@@ -48,11 +49,11 @@ def _sorted_windows(values: Floats, ends: Ints, widths: Ints, shares: tuple[floa
     is_outside = (places < (ends - widths)[narrow, None]) | (places >= ends[narrow, None])
     windows[narrow] = np.where(is_outside, np.inf, windows[narrow])
     windows.sort(axis=1)
-    rows, lasts, results = np.arange(len(ends)), np.maximum(widths - 1, 0), []
+    row_starts, lasts, results = np.arange(len(ends)) * widest, np.maximum(widths - 1, 0), []
     for share in shares:
-        whole, fraction = np.divmod(share * lasts, 1)
-        place = whole.astype(np.int64)
-        below, above = windows[rows, place], windows[rows, np.minimum(place + 1, lasts)]
+        place = (share * lasts).astype(np.int64)
+        fraction = share * lasts - place
+        below, above = windows.take(row_starts + place), windows.take(row_starts + np.minimum(place + 1, lasts))
         with np.errstate(invalid="ignore"):  # an empty window gives NaN
             results.append(below + (above - below) * fraction)
     return results

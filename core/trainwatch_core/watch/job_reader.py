@@ -14,7 +14,7 @@ from trainwatch_core.watch.terms import Terms
 from trainwatch_core.watch.watched_run import WatchedRun
 
 _RECENT_SECONDS = 600  # a console without metrics may be that of a job which is still starting
-_BYTES_BETWEEN_LOOKS = 24 << 20  # for each run
+_BYTES_BETWEEN_LOOKS = 16 << 20  # for each run
 
 
 class JobReader:

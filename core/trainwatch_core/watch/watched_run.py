@@ -24,6 +24,7 @@ from trainwatch_core.watch.views import RunView, State
 
 _RANK_PATIENCE_SECONDS = 2
 _RATE_SAMPLES, _RATE_SECONDS = 50, 30
+_LONG_SERIES = 1 << 15  # a shorter one is summarised quicker in one go
 
 
 class WatchedRun:
@@ -61,6 +62,9 @@ class WatchedRun:
         """Part of the next `judge`, for a run that is still loading."""
         self.run.merge(_worth_waiting_for(self._lags.seconds(now, settled=False)))
         self._judge.look_ahead()
+        for series in self.run.series.values():
+            if len(series) >= _LONG_SERIES:
+                series.view()  # brings its summaries up to date
 
     def judge(self, name: str, now: float, settled: bool) -> None:
         lags = self._lags.seconds(now, settled)
