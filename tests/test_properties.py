@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import sample_logs
@@ -173,6 +173,7 @@ WORDS += [
 
 @settings(max_examples=500)
 @given(st.lists(st.sampled_from(WORDS), max_size=60).map("".join) | st.text())
+@example("2026-01-01 10:00:001lossEpoch1")
 def test_no_console_text_breaks_the_parser(text):
     (run,) = read_pieces(["step 1 loss 2.5\n", text]).runs
     assert (run.format, points(run)[0]) == (Console.name, (1, 2.5))

@@ -192,3 +192,8 @@ def test_buffered_rows_after_a_fatal_error_do_not_clear_it():
         read_text(TRAINING + "RuntimeError: CUDA error: an illegal memory access\nstep 3 loss 2.3\n").health
         == "warning"
     )
+
+
+def test_digits_glued_to_a_clock_are_no_figure():
+    (run,) = read_pieces([f"10:00:0{step}123 step {step} loss 2.{step}\n" for step in (1, 2, 3)]).runs
+    assert (list(run.metrics), points(run)) == (["loss"], [(1, 2.1), (2, 2.2), (3, 2.3)])
