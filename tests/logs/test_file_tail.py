@@ -37,6 +37,14 @@ def test_a_piece_of_a_long_file_ends_at_a_line(log):
         assert tail.backlog == len(text) - 7 - len(piece)
 
 
+def test_the_verdict_comes_with_the_last_row(log, follow):
+    log.write_text(numbered(range(1, 5001)))
+    session = follow(log).session
+    while not any(run.step == 5000 for run in session.view().runs):
+        session.advance()
+    assert [run.loading for run in session.view().runs] == [False]
+
+
 def test_a_torn_csv_cell_is_not_taken_for_its_value(tmp_path, follow):
     (log := tmp_path / "log.csv").write_text("step,loss\n1,2.5\n2,2")
     watcher = follow(log)

@@ -68,6 +68,14 @@ def test_noise_is_a_dim_band_under_the_line(million):
     assert "curve0" in inks[5] | inks[6]
 
 
+def test_two_curves_that_coincide_both_show():
+    series = series_of(np.linspace(3, 1, 50))
+    curves = [Curve("loss", series, "curve0"), Curve("val_loss", series, "curve1")]
+    plot = draw(curves, (), Viewport(), (0, 49), False, (70, 14))
+    for own in ("curve0", "curve1"):
+        assert sum(len(text) for row in plot.rows for text, ink in row if ink == own) > plot.columns // 3
+
+
 def test_zooming_refits_the_vertical_axis():
     series = series_of(np.linspace(100, 0, 1001))
     assert next(row for row in text_of(plot_of(series, (990, 1000))) if "┤" in row).split()[0] == "1.0"

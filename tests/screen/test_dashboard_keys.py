@@ -125,6 +125,15 @@ async def test_runs_are_sorted_filtered_and_overlaid_in_stable_colours():
         assert all(legend in text for legend in ("run50 ", "run48 2.00", "run17 33.0"))
 
 
+async def test_a_crowded_legend_names_some_runs_and_counts_the_rest():
+    runs = [replace(judge(loss=[9, number]), name=f"seed-{number}") for number in range(1, 7)]
+    async with app_of(*runs).run_test(size=(80, 24)) as pilot:
+        text = await shown(pilot, "4", "home", *["space", "down"] * 6, "1")
+        (legend,) = [line.split("─")[1].split() for line in text.splitlines() if "╭─ loss" in line]
+        assert (len(legend), legend[-1]) == (6, "+2")
+        assert set(legend[1:-1]) < {run.name for run in runs}
+
+
 async def test_help_and_the_palette_show_the_keys():
     app = app_of(demo_run(50))
     async with app.run_test(size=(80, 24)) as pilot:

@@ -20,8 +20,11 @@ _BRAILLE = 0x2800
 _FEW_POINTS = 120  # so few points are shown as they are, unsmoothed
 _MOST_STRETCHES = 64
 _MOST_CURVES_OF_A_RUN = 2  # among more, a spike keeps its curve's colour, which says whose it is
+_DASH_CELLS = 2
 _NEIGHBOURS = 15
 _SPIKE_SHARE, _SPIKE_TIMES = 0.15, 4  # of the chart's height, and times the usual rise
+
+_Layer = tuple[NDArray[np.int64], str]  # the dots of each cell, and their ink
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +81,17 @@ def draw_curves(
     codes, inks = raster.codes[:rows, gutter:], raster.inks[:rows, gutter:]
     # Where lines share a cell the later one has it alone, as if it were drawn on top.
     lines.sort(key=lambda line: line[1] != "abandoned")
-    for cells, ink in (*bands, *spikes, *lines):
+    for cells, ink in (*bands, *spikes, *lines, *_showing_through(lines)):
         codes[cells > 0], inks[cells > 0] = _BRAILLE + cells[cells > 0], raster.ink(ink)
+
+
+def _showing_through(lines: list[_Layer]) -> list[_Layer]:
+    """Of just two curves, dashes of the lower one. A validation loss would otherwise hide the training loss."""
+    inks = list(dict.fromkeys(ink for _, ink in lines if ink != "abandoned"))
+    if len(inks) != _MOST_CURVES_OF_A_RUN:
+        return []
+    is_dash = np.arange(lines[0][0].shape[1]) // _DASH_CELLS % 2 == 1
+    return [(cells * is_dash, ink) for cells, ink in lines if ink == inks[0]]
 
 
 def _spiking(band: Mask, line: Mask) -> Mask:

@@ -45,6 +45,11 @@ class InputReader:
         return not self.failure and (self.reading.has_more or self.reading.size > _FULL_PIPE_BYTES)
 
     @property
+    def may_have_more_history(self) -> bool:
+        """A file's ends where the file does, but nothing marks the end of a pipe's except a pause."""
+        return self.is_behind and (self.reading.has_more or not self.input.has_history)
+
+    @property
     def has_ended(self) -> bool:
         return bool(self.failure) or (self.reading.has_ended and not self.is_busy)
 

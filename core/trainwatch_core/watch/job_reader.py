@@ -83,7 +83,7 @@ class JobReader:
             if not reader.is_settled and reader.reading.has_more:
                 self._look_ahead(reader.reading.size, now)
                 break  # older files first, or a resume would look like one more restart for each piece
-        if not self.is_behind:
+        if not any(reader.may_have_more_history for reader in self.readers):
             for watched in self.runs.values():
                 watched.is_catching_up = False
         self.polled_at, self.active_at = now, now if is_busy else self.active_at

@@ -35,7 +35,7 @@ class WatchedRun:
         self.liveness = Liveness(terms.config.settings.thresholds.stall_seconds)
         self.history = History(self.run, terms.began)
         self.has_news = True
-        self.is_catching_up = True  # a pipe may bring a history too, and nothing marks its end but a pause
+        self.is_catching_up = True  # a pipe may bring a history too
         self.judged_at = -np.inf
         self.view = RunView(description.name, "", "")  # the same object until something changes
         self._description = description

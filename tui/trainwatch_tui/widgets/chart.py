@@ -82,11 +82,25 @@ class Chart(Canvas, can_focus=True):
         room = (width - 4 - width_of(legend) - sum(len(reading) + 3 for reading in readings)) // len(self.curves)
         names = [curve.label for curve in self.curves]
         if cursor is None and len(names) > 2 and room < min(_READABLE_LABEL, max(map(len, names))):
-            room, readings = (width - 4 - width_of(legend)) // len(names) - 2, [""] * len(names)
+            return legend + self._names_only(width - 4 - width_of(legend))
         entries = list(zip(self.curves, kept_distinct(names, max(4, room)), readings, strict=True))
         for curve, label, reading in reversed(entries) if self.state.groups else entries:  # the best is drawn last
             legend += [(label, curve.ink), (reading and f" {reading}", "strong"), ("  ", "")]
         return legend[:-1]
+
+    def _names_only(self, width: int) -> Cells:
+        """As many names as stay readable, and a count of the others."""
+        curves = self.curves[::-1] if self.state.groups else self.curves
+        names = [curve.label for curve in curves]
+        readable = min(_READABLE_LABEL, max(map(len, names)))
+        shown = len(names)
+        if shown * (readable + 2) > width:
+            width -= len(f"+{shown}")
+            shown = max(1, width // (readable + 2))
+        legend: Cells = []
+        for curve, label in zip(curves[:shown], kept_distinct(names, max(4, width // shown - 2)), strict=False):
+            legend += [(label, curve.ink), ("  ", "")]
+        return [*legend, (f"+{len(names) - shown}", "quiet")] if shown < len(names) else legend[:-1]
 
     def _notes(self, drawn: Plot) -> Cells:
         view, notes = self.state.view, []
