@@ -122,6 +122,7 @@ TABLES = {
     "tabs in UTF-16": "step\tloss\r\n1000\t2.5\r\n2000\t0.125\r\n".encode("utf-16"),
     "Latin-1": "step,loss,durée\n1000,2.5,1\n2000,0.125,1\n".encode("latin-1"),
     "a title and empty rows": b"Training loss 2026,\n,\nstep,loss\n1000,2.5\n,\n\n2000,0.125\n",
+    "full-width digits": "step,loss\n1000,2.5\n２000,０．125\n".encode(),
     "carriage returns": b"step,loss\r1000,2.5\r2000,0.125\r",
     "sparse": b"lr,step,loss\n0.1,1000,\n,1000,2.5\n,1500,NA\n,2000,0.125\n",
     "a second header": b"step,loss\n1000,2.5\nstep,lr,loss\n2000,0.1,0.125\n",
