@@ -11,7 +11,7 @@ from trainwatch_core.common.text import number, plural
 from trainwatch_core.runs import odd_ranks
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.runs.rank_map import RankGrid, RankView
-from trainwatch_core.stability.alerts import Alert
+from trainwatch_core.stability.alerts import RANK_OF, Alert
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
 from trainwatch_tui.drawing.sheet import Layout, Sheet
@@ -31,7 +31,9 @@ _LEGEND = [cell for glyph, ink, words in _CELLS.values() for cell in ((f" {glyph
 
 
 def _blamed(run: RunView) -> dict[int | None, Alert]:
-    return {alert.rank: alert for alert in run.alerts if alert.rank is not None and alert.severity != "info"}
+    """Each rank's gravest alert, and an open one before any that has ended."""
+    alerts = sorted(run.alerts, key=lambda alert: (alert.is_open, RANK_OF[alert.severity]))
+    return {alert.rank: alert for alert in alerts if alert.rank is not None and alert.severity != "info"}
 
 
 @lru_cache(maxsize=2)
@@ -50,11 +52,9 @@ def rank_table(run: RunView, layout: Layout) -> Table[RankView]:
 
     def name(rank: RankView) -> Cells:
         alert = blamed.get(rank.rank)
-        return (
-            literal(f"{rank.rank} {wording.SYMBOLS[alert.severity]}", alert.severity)
-            if alert
-            else literal(str(rank.rank))
-        )
+        if alert is None:
+            return literal(str(rank.rank))
+        return literal(f"{rank.rank} {wording.SYMBOLS[alert.severity]}", alert.severity if alert.is_open else "quiet")
 
     def figure(title: str, field: str, need: int) -> TableColumn[RankView]:
         def cell(rank: RankView) -> Cells:
