@@ -191,4 +191,7 @@ def _places(data: bytes, character: str) -> Ints:
         place = data.find(ord(character), place + 1)
     if place < 0:
         return np.array(few, np.int64)
-    return np.concatenate([start + np.flatnonzero(matches) for start, matches in _matches(data, character)])
+    packed = np.concatenate([np.packbits(matches) for _, matches in _matches(data, character)])  # an eighth to search
+    filled = np.flatnonzero(packed != 0)
+    bits = np.flatnonzero(np.unpackbits(packed[filled]).view(bool))
+    return np.asarray(few[0] + 8 * filled[bits >> 3] + (bits & 7))

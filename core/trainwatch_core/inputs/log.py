@@ -81,13 +81,14 @@ class _PieceReader:
         self._options = options
         self._following = following
         self._known = known
+        self._kind = known or DEFAULT_FORMAT  # of the parser, which is not made before it is needed
         self._generation = source.generation
         self._has_read = False
         self._begin()
 
     @cached_property
     def parser(self) -> Format:
-        return (self._known or DEFAULT_FORMAT)(self._options)
+        return self._kind(self._options)
 
     def _begin(self) -> None:
         self._head: bytes | None = None if self._known else b""  # kept only while the format is in doubt
@@ -99,12 +100,12 @@ class _PieceReader:
 
     @property
     def _piece_bytes(self) -> int:
-        return (self._chosen_piece_bytes or self.parser.piece_bytes) * self._growth
+        return (self._chosen_piece_bytes or self._kind.piece_bytes) * self._growth
 
     def read(self) -> Reading:
         source = self._source
         limit = self._piece_bytes
-        raw = source.peek(source.size_of_whole_lines(limit) if self.parser.is_text else limit)
+        raw = source.peek(source.size_of_whole_lines(limit) if self._kind.is_text else limit)
         rewound = source.generation != self._generation
         if rewound:
             self._generation = source.generation
@@ -157,7 +158,7 @@ class _PieceReader:
 
     def _holds_text(self, raw: bytes) -> bool:
         if self._head is None:
-            return self.parser.is_text
+            return self._kind.is_text
         return binary_format(self._head + raw[:HEAD_BYTES], self._options) is None
 
     def _choose_format(self, data: bytes, final: bool) -> bool:
@@ -175,9 +176,9 @@ class _PieceReader:
         if found:
             self._head = None
         kind = found or likeliest(head or data.lstrip(b"\0"))
-        if isinstance(self.parser, kind):
+        if kind is self._kind:
             return False
-        self.parser, self._again = kind(self._options), earlier
+        self._kind, self.parser, self._again = kind, kind(self._options), earlier
         return bool(earlier)
 
     def _parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:

@@ -29,8 +29,10 @@ class Metrics:
             self._names |= dict.fromkeys(new_names)
             self.has_training_loss |= any(map(names.is_training_loss, new_names))
         common_keys: dict[int, Growing[np.int64]] = defaultdict(lambda: Growing(np.int64))
+        keyed_rows, own_keys = None, keys
         for name, (rows, values) in batch.columns.items():
-            own_keys = keys if len(rows) == len(keys) else keys[rows]
+            if rows is not keyed_rows:  # columns that are logged together share their rows
+                keyed_rows, own_keys = rows, keys if len(rows) == len(keys) else keys[rows]
             own_slots = slots if isinstance(slots, int) else slots[rows]
             if not isinstance(own_slots, int) and (own_slots == own_slots[0]).all():
                 own_slots = int(own_slots[0])

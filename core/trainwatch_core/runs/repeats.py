@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainwatch_core import names
-from trainwatch_core.common.arrays import Growing
+from trainwatch_core.common.arrays import Growing, Ints
 from trainwatch_core.formats.batch import LINE, Batch
 
 Digests = NDArray[np.uint64]
@@ -58,7 +58,7 @@ class RepeatFilter:
 
 
 def digests_of(batch: Batch) -> Digests:
-    digests = np.zeros(batch.size, np.uint64)
+    sums: dict[int, tuple[Ints, Digests]] = {}  # columns that are logged together share their rows
     for name, (rows, values) in batch.columns.items():
         if name != LINE and names.plain(name) not in names.TOTAL_KEYS:  # a resume may raise the total
             salt = np.uint64(hash(name) % (1 << 64) | 1)
@@ -66,5 +66,10 @@ def digests_of(batch: Batch) -> Digests:
             mixed *= np.uint64(0x9E3779B97F4A7C15)
             mixed ^= mixed >> np.uint64(32)
             mixed *= salt
-            digests[slice(None) if len(rows) == batch.size else rows] += mixed
+            if id(rows) in sums:
+                mixed += sums[id(rows)][1]
+            sums[id(rows)] = rows, mixed
+    digests = np.zeros(batch.size, np.uint64)
+    for rows, mixed in sums.values():
+        digests[slice(None) if len(rows) == batch.size else rows] += mixed
     return digests

@@ -44,10 +44,10 @@ def _sorted_windows(values: Floats, ends: Ints, widths: Ints, shares: tuple[floa
         return [np.full(len(ends), np.nan) for _ in shares]
     # A narrower window is filled up with infinities, which sort to its end.
     windows = sliding_window_view(values, widest)[np.maximum(ends - widest, 0)]
-    narrow = np.flatnonzero(widths < widest)
-    places = np.arange(widest) + np.maximum(ends - widest, 0)[narrow, None]
-    is_outside = (places < (ends - widths)[narrow, None]) | (places >= ends[narrow, None])
-    windows[narrow] = np.where(is_outside, np.inf, windows[narrow])
+    if len(narrow := np.flatnonzero(widths < widest)):
+        early = slice(narrow[-1] + 1)
+        places, stops = np.arange(widest, dtype=np.int16), np.minimum(ends[early], widest).astype(np.int16)[:, None]
+        windows[early][(places >= stops) | (places < stops - widths[early, None].astype(np.int16))] = np.inf
     windows.sort(axis=1)
     row_starts, lasts, results = np.arange(len(ends)) * widest, np.maximum(widths - 1, 0), []
     for share in shares:

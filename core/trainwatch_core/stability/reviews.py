@@ -20,5 +20,6 @@ def strongest_change(values: Floats) -> tuple[float, float]:
     later = values[len(values) // 2 :]
     sizes = 2 ** np.arange(int(np.log2(len(values) // 2)) + 1)
     openings = np.cumsum(values[: sizes[-1]])[sizes - 1] / sizes
-    errors = np.maximum(later.std(ddof=1), _LEAST_NOISE * abs(later.mean())) * np.sqrt(1 / sizes + 1 / len(later))
-    return float(np.nan_to_num(np.abs(openings - later.mean()) / errors).max()), float(errors[-1])
+    level = later.mean()
+    errors = np.maximum(later.std(ddof=1), _LEAST_NOISE * abs(level)) * np.sqrt(1 / sizes + 1 / len(later))
+    return float(np.fmax.reduce(np.abs(openings - level) / errors, initial=0)), float(errors[-1])

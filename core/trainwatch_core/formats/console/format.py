@@ -1,15 +1,16 @@
-"""The console as a log format."""
+"""The console as a log format. What reads it is slow to import, and is imported only when there is a console."""
 
 import re
+from typing import TYPE_CHECKING
 
 from trainwatch_core import names
 from trainwatch_core.formats.base import LineFormat, ReadOptions
 from trainwatch_core.formats.batch import LINE, Batch
-from trainwatch_core.formats.console.doubts import doubts_of
 from trainwatch_core.formats.console.pieces import Pieces
-from trainwatch_core.formats.console.reader import Reader
-from trainwatch_core.formats.console.shapes import Shapes
 from trainwatch_core.formats.transcript import Transcript
+
+if TYPE_CHECKING:
+    from trainwatch_core.formats.console.reader import Reader
 
 _TAIL_HEADER = re.compile(rb"==> (?<![^\n]....)([^\s<>]*[./][^\s<>]*) <==\r?$", re.MULTILINE)
 _WHOLE_BAR = re.compile(rb"\[[\d:]+<[\d:?]+, [^,\]]+\] *$")
@@ -25,12 +26,19 @@ class Console(LineFormat):
     piece_bytes = 1 << 20
 
     def __init__(self, options: ReadOptions) -> None:
+        from trainwatch_core.formats.console.shapes import Shapes
+
         super().__init__(options)
         self._shapes = Shapes(options.step_key)
         self.transcript: Transcript = Transcript(self._shapes.marks_in)
         self._line = 0
         self._run: str | None = None  # the file that `tail` last named
-        self._readers: dict[str | None, Reader] = {None: Reader(self._shapes, options)}
+        self._readers: dict[str | None, Reader] = {None: self._new_reader()}
+
+    def _new_reader(self) -> "Reader":
+        from trainwatch_core.formats.console.reader import Reader
+
+        return Reader(self._shapes, self.options)
 
     @classmethod
     def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
@@ -44,11 +52,13 @@ class Console(LineFormat):
 
     def successor(self) -> "Console":
         successor = Console(self.options)
-        successor._shapes, successor._readers = self._shapes, {None: Reader(self._shapes, self.options)}
+        successor._shapes, successor._readers = self._shapes, {None: self._new_reader()}
         successor.transcript, successor._line = self.transcript, self.transcript.newlines
         return successor
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
+        from trainwatch_core.formats.console.doubts import doubts_of
+
         used, batches = super().parse(data, final)
         unfinished = data[used : used + _LONGEST_BAR].lstrip(b"\r").replace(b"\0", b"")
         self.transcript.append(data[:used].replace(b"\0", b""), unfinished)
@@ -74,7 +84,7 @@ class Console(LineFormat):
             batches += self._read(lines[position : header.start()])
             self._run, position = header[1].decode(errors="replace"), header.end()
             if self._run not in self._readers:
-                self._readers[self._run] = Reader(self._shapes, self.options)
+                self._readers[self._run] = self._new_reader()
         return batches + self._read(lines[position:])
 
     def _read(self, text: bytes) -> list[Batch]:
