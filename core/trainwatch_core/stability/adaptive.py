@@ -32,7 +32,7 @@ class _Attempt:
         self._fed = dict.fromkeys(history.windows, 0)
         roles = history.roles
         shared = (roles.loss, history.loss), (roles.val_loss, history.val_loss), (roles.grad_norm, history.grad_norm)
-        self._baselines = [(name, baseline) for name, baseline in shared if name and name in history.windows]
+        self._baselines: list[tuple[str, Trace]] = [(name, own) for name, own in shared if name and name in self._fed]
         self.detectors = list(self._detectors(rules))
         for name, baseline in self._baselines:
             baseline.expect(history.windows[name].series)
@@ -45,7 +45,7 @@ class _Attempt:
                     trace = self._trace(name, rule.detector.reads)
                     yield rule.detector(self.history, trace, None if name == CLOCK else name)
 
-    def _trace(self, name: str, reads: type[Baseline] | None) -> Trace:
+    def _trace(self, name: str, reads: type[Trace] | None) -> Trace:
         """Detectors that read a metric in the same way share the work."""
         if reads is None:
             return self.history.windows[name]

@@ -91,7 +91,15 @@ class Trace:
         return self.values[0 if most is None else max(0, stop - most) : stop]
 
 
-class Baseline(Trace):
+class Finite(Trace):
+    """Without NaN and Inf."""
+
+    def extend(self, keys: Ints, values: Floats) -> None:
+        finite = np.isfinite(values)
+        super().extend(*((keys, values) if finite.all() else (keys[finite], values[finite])))
+
+
+class Baseline(Finite):
     """Finite samples, and at each refresh: a quick and a slow median, and the noise above the quick one.
 
     Noise comes from quantiles of what the level failed to predict, so neither a trend nor a spike inflates it.
@@ -123,8 +131,7 @@ class Baseline(Trace):
 
     def extend(self, keys: Ints, values: Floats) -> None:
         known = len(self)
-        finite = np.isfinite(values)
-        super().extend(keys[finite], values[finite])
+        super().extend(keys, values)
         if len(self) == known:
             return
         blocks = np.arange(len(self.level), int(block_of(np.array(len(self) - 1))) + 1)

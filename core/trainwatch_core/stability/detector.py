@@ -43,7 +43,7 @@ class Detector(ABC):
 
     kind: str
     calm_samples = 5
-    reads: type[Baseline] | None = Baseline  # what its metric is fed through; None for the values as logged
+    reads: type[Trace] | None = Baseline  # what its metric is fed through; None for the values as logged
 
     def __init__(self, history: History, trace: Trace, metric: str | None) -> None:
         self.history = history

@@ -62,7 +62,8 @@ class ExplodingGradients(Detector):
         refreshed = np.flatnonzero((samples >= _WARM_UP) & (blocks != block_of(samples - 1)))
         earlier, level = self._earlier(blocks[refreshed]), self.history.grad_norm.level[blocks[refreshed]]
         found = held(self._is_burst, start, stop, _SUSTAINED, _WITHIN)
-        found |= held(self._dwarfs_the_first, start, stop, _SUSTAINED)
+        if start < _WARM_UP:
+            found |= held(self._dwarfs_the_first, start, stop, _SUSTAINED)
         found[refreshed] |= (earlier > 0) & (level > self.thresholds.gradient_growth / 2 * earlier)
         return found
 
@@ -130,8 +131,9 @@ class VanishingGradients(Detector):
     kind = "vanishing_gradients"
 
     def _is_tiny(self, samples: Ints) -> Mask:
-        earlier = np.nan_to_num(self.history.grad_norm.earlier(block_of(samples)))
-        tiny: Mask = np.abs(self.trace.values[samples]) <= self.thresholds.gradient_decay * earlier
+        blocks = block_of(samples)
+        earlier = np.nan_to_num(self.history.grad_norm.earlier(np.arange(blocks[0], blocks[-1] + 1)))
+        tiny: Mask = np.abs(self.trace.values[samples]) <= self.thresholds.gradient_decay * earlier[blocks - blocks[0]]
         return tiny
 
     @property
@@ -139,9 +141,10 @@ class VanishingGradients(Detector):
         return _TINY_SAMPLES_IN_RL if self.history.roles.adversarial else _TINY_SAMPLES
 
     def suspects(self, start: int, stop: int) -> Mask:
-        samples = np.arange(start, stop)
-        fresh = ~held(self._is_tiny, start, stop, self._needed + _FRESH) | (samples % _REVIEW_EVERY == 0)
-        found: Mask = held(self._is_tiny, start, stop, self._needed) & fresh
+        found = held(self._is_tiny, start, stop, self._needed)
+        if found.any():
+            is_review = np.arange(start, stop) % _REVIEW_EVERY == 0
+            found &= ~held(self._is_tiny, start, stop, self._needed + _FRESH) | is_review
         return found
 
     def confirm(self, sample: int) -> Alert | None:

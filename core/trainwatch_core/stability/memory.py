@@ -5,6 +5,7 @@ import numpy as np
 from trainwatch_core.common.arrays import Floats, Ints, Mask
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.stability.alerts import Alert
+from trainwatch_core.stability.baseline import Finite
 from trainwatch_core.stability.detector import Detector
 from trainwatch_core.stability.evidence import Evidence, Finding
 from trainwatch_core.stability.reviews import at_reviews
@@ -41,6 +42,7 @@ def _is_steady_climb(values: Floats) -> bool:
 class MemoryGrowth(Detector):
     kind = "memory_growth"
     calm_samples = 1
+    reads = Finite
 
     def suspects(self, start: int, stop: int) -> Mask:
         return at_reviews(start, stop)

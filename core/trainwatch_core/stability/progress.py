@@ -104,7 +104,8 @@ class Frozen(Detector):
         return same
 
     def suspects(self, start: int, stop: int) -> Mask:
-        return held(self._repeats, start, stop, _FROZEN) & ~held(self._repeats, start, stop, _FROZEN + 1)
+        frozen = held(self._repeats, start, stop, _FROZEN)
+        return frozen & ~held(self._repeats, start, stop, _FROZEN + 1) if frozen.any() else frozen
 
     def confirm(self, sample: int) -> Alert | None:
         onset = sample - _FROZEN
