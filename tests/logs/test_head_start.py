@@ -54,9 +54,9 @@ def test_the_helper_gives_the_same_run(tmp_path, kind):
 
 
 def test_answers_about_other_bytes_are_not_used(tmp_path):
-    log = sample_logs.write_jsonl(tmp_path / "run.jsonl", 40_000)
+    log = sample_logs.write_jsonl(tmp_path / "run.jsonl", 80_000)
     before = tmp_path / "before.jsonl"
-    before.write_bytes(log.read_bytes().replace(b'"step": 20000, ', b'"step": 99999, '))
+    before.write_bytes(log.read_bytes().replace(b'"step": 50000, ', b'"step": 99999, '))
     helper = HeadStart(str(before))
     helper.path = os.path.realpath(log)  # as if the log was rewritten after the helper had read it
     assert content(followed(log, helper)) == content(read(log))

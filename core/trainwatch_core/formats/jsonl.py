@@ -44,6 +44,7 @@ def _has_step(fields: Iterable[str]) -> bool:
 class JsonLines(LineFormat):
     name = "jsonl"
     preference = 10
+    piece_bytes = 8 << 20  # polars shares a smaller piece less evenly among its threads
     awaited = 'waiting for a trainer to send JSON lines such as {"step": 1, "loss": 2.3}'
     _bytes_in_large_pieces = 0  # of all logs together
 

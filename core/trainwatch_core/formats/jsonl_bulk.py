@@ -126,7 +126,7 @@ def _pattern(shape: Shape) -> str:
 
 
 def _read(data: bytes, rows: Ints, size: int, shape: Shape) -> Bulk | None:
-    table = pl.read_ndjson(io.BytesIO(data), schema=_schema(shape))
+    table = pl.read_ndjson(data, schema=_schema(shape))
     if table.height != len(rows):
         return None
     bulk, colons = Bulk(size), 0

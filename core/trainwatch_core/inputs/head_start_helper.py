@@ -14,7 +14,7 @@ from typing import Any
 from trainwatch_core.common import interpreter
 from trainwatch_core.inputs.head_start import call_of
 
-_ANSWERS_AHEAD = 16
+_ANSWERS_AHEAD = 12
 _PIPE_BYTES = 1 << 20
 
 
