@@ -18,7 +18,7 @@ from measure import PEERS, PRODUCT, Result, cost_of, faster, within
 from pseudo_terminal import Terminal
 
 SIZE = (160, 48)
-ROUNDS = 5
+ROUNDS = 9  # fewer leave the best time too uncertain for ratios that are a few percent apart
 OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 _LOOP = """
 import json, sys
