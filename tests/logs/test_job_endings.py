@@ -7,6 +7,7 @@ import pytest
 
 from trainwatch_core.formats.crashes import CrashWatcher, has_clue
 from trainwatch_core.formats.failures import error_event
+from watching import lines, read_text
 
 BAR = " 25%|##        | 504/2000 [16:48<49:52,  2.00s/it, loss=0.9]"
 KERAS_BAR = " 12/100 ━━━━━━━━ 3s 5ms/step - accuracy: 0.5 - loss: 0.31"
@@ -147,6 +148,17 @@ def test_ranks_that_lose_each_other_after_slurms_notice_were_stopped_too():
 def test_error_messages(message, kind, failure):
     event = error_event(message)
     assert (event.kind, event.failure) == (kind, failure)
+
+
+@pytest.mark.parametrize("is_requeued", [False, True])
+@pytest.mark.parametrize(
+    ("ranks", "reporting", "blamed"), [(2, [0], 1), (3, [2, 1], 0), (3, [0], None), (2, [0, 1], None)]
+)
+def test_a_rank_that_lost_its_peer_is_not_blamed(ranks, reporting, blamed, is_requeued):
+    trained = [{"step": step, "rank": rank, "loss": 3 / step} for step in range(1, 9) for rank in range(ranks)]
+    lost = [{"event": "crash", "rank": rank, "message": LOST_PEER} for rank in reporting]
+    run = read_text(lines(trained + lost + trained * is_requeued))
+    assert [alert.rank for alert in run.alerts if alert.kind == "crash"] == [blamed]
 
 
 def test_a_real_torchrun_names_its_root_cause(tmp_path):

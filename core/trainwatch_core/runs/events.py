@@ -35,7 +35,7 @@ class Ending:
     last_line: int | None = None  # of the errors that it set off
     time: float | None = None  # where its row has one
     arrived: float | None = None  # None if it was there before the watching began
-    waiting_ranks: frozenset[int] = frozenset()  # those that said that they timed out
+    waiting_ranks: frozenset[int] = frozenset()  # those that reported the same failure, such as a timeout
 
     @property
     def rank(self) -> int | None:
@@ -71,14 +71,15 @@ class Ending:
             if cause.event.failure == "launcher_report" and echo.rank is not None:
                 cause = echo
             rank = echo.rank
-        waiting = {report.rank for report in (self, later) if report.event.failure == "timeout"}
+        alike = [report for report in (self, later) if report.event.failure == cause.event.failure]
+        waiting = {rank for report in alike for rank in (report.rank, *report.waiting_ranks) if rank is not None}
         return replace(
             self,
             event=replace(cause.event, rank=rank, certain=self.event.certain or later.event.certain),
             line=echo.line if cause.line is None else cause.line,
             last_line=self.last_line if later.last_line is None else later.last_line,
             arrived=later.arrived or self.arrived,
-            waiting_ranks=self.waiting_ranks | later.waiting_ranks | {rank for rank in waiting if rank is not None},
+            waiting_ranks=frozenset(waiting),
         )
 
 

@@ -39,6 +39,10 @@ _FELL_SILENT = Finding(
     "Rank {silent:count} had fallen silent.",
     "Look at rank {silent:count}: its node, its data loader and its last lines. The others only waited for it.",
 )
+_WENT_FIRST = Finding(
+    "Rank {silent:count} went without a word.",
+    "Look at rank {silent:count} and its node. The others only lost their connection to it.",
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,9 @@ def _fatal(run: Run, ending: Ending) -> Alert:
     rank = _rank_of(run, ending)
     if failure == "timeout" and (silent := _silent_rank(run, ending)) is not None:
         cause, rank = _FELL_SILENT.of(silent=silent), silent
+    if failure == "lost_peer":  # the rank that says so is not to blame
+        rank = _silent_rank(run, ending)
+        cause = None if rank is None else _WENT_FIRST.of(silent=rank)
     return Alert(
         *("crash", "critical", None, key, key, _told(run, ending, findings.get(failure or "", plain))),
         rank=rank,
@@ -135,9 +142,10 @@ def _memory_growth(run: Run, key: int) -> Evidence | None:
 
 
 def _silent_rank(run: Run, ending: Ending) -> int | None:
-    """A collective times out on the ranks that reached it, so the cause is the one that says nothing."""
+    """A collective fails on the ranks that reached it, so the cause is the one that says nothing."""
     waiting = ending.waiting_ranks | ({ending.rank} if ending.rank is not None else set())
-    if run.lone_laggard is not None and run.lone_laggard not in waiting:
+    is_latest_attempt = attempt_of(ending.key) == attempt_of(run.last_key or 0)
+    if is_latest_attempt and run.lone_laggard is not None and run.lone_laggard not in waiting:
         return run.lone_laggard
     silent = ({*run.ranks} if len(run.ranks) > 1 else set(range(max(waiting, default=0) + 1))) - waiting
     is_telling = len(run.ranks) > 1 or len(waiting) > 1
