@@ -4,6 +4,8 @@ The baseline refreshes at fixed sample indices, from earlier samples only. So it
 samples were batched, and it can be computed for a whole batch at once.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -28,6 +30,13 @@ def block_of(samples: Ints) -> Ints:
     return np.minimum(samples, samples // STRIDE + _EXTRA_REFRESHES)
 
 
+def by_block(samples: Ints, compute: Callable[[Ints], Floats]) -> Floats:
+    """For each of some ascending samples, a figure that is computed only once for each refresh."""
+    blocks = block_of(samples)
+    figures: Floats = compute(np.arange(blocks[0], blocks[-1] + 1))[blocks - blocks[0]]
+    return figures
+
+
 def sample_of(blocks: Ints) -> Ints:
     """How many samples each refresh has seen."""
     return np.maximum(blocks, EVERY_SAMPLE_UNTIL + (blocks - EVERY_SAMPLE_UNTIL) * STRIDE)
@@ -46,8 +55,10 @@ def _sorted_windows(values: Floats, ends: Ints, widths: Ints, shares: tuple[floa
     windows = sliding_window_view(values, widest)[np.maximum(ends - widest, 0)]
     if len(narrow := np.flatnonzero(widths < widest)):
         early = slice(narrow[-1] + 1)
-        places, stops = np.arange(widest, dtype=np.int16), np.minimum(ends[early], widest).astype(np.int16)[:, None]
-        windows[early][(places >= stops) | (places < stops - widths[early, None].astype(np.int16))] = np.inf
+        places = np.arange(widest, dtype=np.int16)  # short integers are quicker to compare
+        stops = np.minimum(ends[early, None], widest).astype(np.int16)
+        starts = stops - widths[early, None].astype(np.int16)
+        windows[early][(places < starts) | (places >= stops)] = np.inf
     windows.sort(axis=1)
     row_starts, lasts, results = np.arange(len(ends)) * widest, np.maximum(widths - 1, 0), []
     for share in shares:

@@ -49,8 +49,6 @@ class Cause:
     batch: tuple[object, ...] | None = None
 
     def told_in(self, alert: Alert) -> Alert:
-        if self == Cause(self.since) and alert.batch is None:
-            return alert
         return replace(
             alert,
             causes=(*alert.causes, *filter(None, (self.rate, self.layers, self.ranks))),

@@ -5,7 +5,7 @@ import numpy as np
 from trainwatch_core.common.arrays import Floats, Growing, Ints, Mask
 from trainwatch_core.stability.alerts import Alert
 from trainwatch_core.stability.averaging import OPENING, is_smoothed, may_be_averaged
-from trainwatch_core.stability.baseline import FEWEST_SAMPLES, Trace, block_of, sample_of, slow_window
+from trainwatch_core.stability.baseline import FEWEST_SAMPLES, Trace, block_of, by_block, sample_of, slow_window
 from trainwatch_core.stability.detector import held
 from trainwatch_core.stability.evidence import Finding
 from trainwatch_core.stability.history import History
@@ -119,12 +119,13 @@ class Divergence(LastingRise):
         line = opening + np.maximum(noise, _WORSE_THAN_AT_FIRST * abs(opening))
         return np.where((blocks >= _SUSTAINED) & (opening != 0) & self._has_opening, line, np.inf)
 
+    def _drift_lines(self, blocks: Ints) -> Floats:
+        loss = self.history.loss
+        lines = np.minimum(self._for_level.lowest.items[blocks], self._worse_than_at_first(blocks))
+        return np.where(np.minimum(loss.slow[blocks], loss.level[blocks]) > lines, lines, np.inf)
+
     def suspects(self, start: int, stop: int) -> Mask:
-        loss, blocks = self.history.loss, block_of(np.arange(start, stop))
-        own = np.arange(blocks[0], blocks[-1] + 1)
-        lines = np.minimum(self._for_level.lowest.items[own], self._worse_than_at_first(own))
-        drifted = np.where(np.minimum(loss.slow[own], loss.level[own]) > lines, lines, np.inf)
-        found: Mask = self.trace.values[start:stop] > drifted[blocks - blocks[0]]
+        found: Mask = self.trace.values[start:stop] > by_block(np.arange(start, stop), self._drift_lines)
         return found | held(self._is_high, start, stop, _SUSTAINED)
 
     def confirm(self, sample: int) -> Alert | None:

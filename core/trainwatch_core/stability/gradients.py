@@ -4,7 +4,7 @@ import numpy as np
 
 from trainwatch_core.common.arrays import Floats, Ints, Mask
 from trainwatch_core.stability.alerts import Alert
-from trainwatch_core.stability.baseline import FEWEST_SAMPLES, block_of, surprising_sigmas
+from trainwatch_core.stability.baseline import FEWEST_SAMPLES, block_of, by_block, surprising_sigmas
 from trainwatch_core.stability.detector import Detector, held
 from trainwatch_core.stability.evidence import Finding
 from trainwatch_core.stability.kinds import KINDS
@@ -34,16 +34,15 @@ class ExplodingGradients(Detector):
 
     kind = "exploding_gradients"
 
+    def _burst_lines(self, blocks: Ints) -> Floats:
+        norms = self.history.grad_norm
+        level = norms.slow[blocks]
+        surprise = norms.line(level, blocks, surprising_sigmas(blocks, _BURST_SIGMAS))
+        lines = np.maximum(surprise, self.thresholds.gradient_growth * level)
+        return np.where((blocks >= FEWEST_SAMPLES) & (level > 0), lines, np.inf)
+
     def _is_burst(self, samples: Ints) -> Mask:
-        norms, blocks = self.history.grad_norm, block_of(samples)
-        own = np.arange(blocks[0], blocks[-1] + 1)
-        level = norms.slow[own]
-        surprise = norms.line(level, own, surprising_sigmas(own, _BURST_SIGMAS))
-        lines = np.where(
-            (own >= FEWEST_SAMPLES) & (level > 0), np.maximum(surprise, self.thresholds.gradient_growth * level), np.inf
-        )
-        above: Mask = self.trace.values[samples] > lines[blocks - blocks[0]]
-        return above
+        return self.trace.values[samples] > by_block(samples, self._burst_lines)
 
     def _dwarfs_the_first(self, samples: Ints) -> Mask:
         """A run that fails at once has no baseline but its first norm."""
@@ -131,9 +130,8 @@ class VanishingGradients(Detector):
     kind = "vanishing_gradients"
 
     def _is_tiny(self, samples: Ints) -> Mask:
-        blocks = block_of(samples)
-        earlier = np.nan_to_num(self.history.grad_norm.earlier(np.arange(blocks[0], blocks[-1] + 1)))
-        tiny: Mask = np.abs(self.trace.values[samples]) <= self.thresholds.gradient_decay * earlier[blocks - blocks[0]]
+        earlier = by_block(samples, lambda blocks: np.nan_to_num(self.history.grad_norm.earlier(blocks)))
+        tiny: Mask = np.abs(self.trace.values[samples]) <= self.thresholds.gradient_decay * earlier
         return tiny
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from trainwatch_core.common.arrays import Floats, Ints, Mask
 from trainwatch_core.stability.alerts import Alert
 from trainwatch_core.stability.averaging import OPENING, is_smoothed, looks_independent
-from trainwatch_core.stability.baseline import FEWEST_SAMPLES, block_of, surprising_sigmas
+from trainwatch_core.stability.baseline import FEWEST_SAMPLES, block_of, by_block, surprising_sigmas
 from trainwatch_core.stability.detector import Detector, held
 from trainwatch_core.stability.evidence import Finding
 from trainwatch_core.stability.smoothing import is_opening_climb, one_batch_may_reach
@@ -91,10 +91,8 @@ class LossSpike(Detector):
         return np.where(line > level, line, np.inf)
 
     def suspects(self, start: int, stop: int) -> Mask:
-        blocks = block_of(np.arange(start, stop))
-        lines = self._lines(np.arange(blocks[0], blocks[-1] + 1), for_records=True)
-        above: Mask = self.trace.values[start:stop] > lines[blocks - blocks[0]]
-        return above
+        lines = by_block(np.arange(start, stop), lambda blocks: self._lines(blocks, for_records=True))
+        return self.trace.values[start:stop] > lines
 
     def confirm(self, sample: int) -> Alert | None:
         loss, block = self.history.loss, self.block(sample)
