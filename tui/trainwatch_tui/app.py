@@ -22,7 +22,7 @@ from trainwatch_tui import themes, wording
 from trainwatch_tui.follower import AlarmRaised, Follower, GpusRead, SnapshotTaken, SomethingFailed
 from trainwatch_tui.help import HelpScreen, described
 from trainwatch_tui.state import ViewState
-from trainwatch_tui.tabs.panes import Panes
+from trainwatch_tui.tabs.panes import Panes, bindings_by_title
 from trainwatch_tui.widgets.bars import TABS, KeyBar, TabBar
 from trainwatch_tui.widgets.canvas import Canvas, StateChanged
 from trainwatch_tui.widgets.layout import MainScreen
@@ -228,7 +228,7 @@ class TrainwatchApp(App[None]):
         self.theme = self._themes[self.current_theme.dark].name
 
     def action_help(self) -> None:
-        by_tab = self._panes.bindings()
+        by_tab = bindings_by_title()
         sections = {"Charts": by_tab["Charts"], "Anywhere": self.BINDINGS} | by_tab
         here = self.tabs.active.title() if self.tabs.active.title() in sections else "Charts"
         self.push_screen(HelpScreen({title: list(sections[title]) for title in (here, "Anywhere", *sections)}))

@@ -71,15 +71,22 @@ class Panes:
 
         return Ranks(classes="framed")
 
-    def bindings(self) -> dict[str, list[BindingType]]:
-        """By the titles of the help screen."""
-        from trainwatch_tui.widgets.chart import ChartPane
 
-        return {
-            "Charts": [*ChartPane.BINDINGS, *self.dashboard.BINDINGS],
-            "Alerts": [*self.alerts.list.BINDINGS],
-            "Layers": [*self.layers.BINDINGS],
-            "Console": [*self.console.BINDINGS, *self.console.lines.BINDINGS],
-            "Runs": [*self.runs.table.BINDINGS, *self.runs.BINDINGS],
-            "Files": [*self.files.BINDINGS],
-        }
+def bindings_by_title() -> dict[str, list[BindingType]]:
+    """For the help screen, which needs no tab to be built."""
+    from trainwatch_tui.files.pane import FilesPane
+    from trainwatch_tui.tabs.alerts import IncidentList
+    from trainwatch_tui.tabs.console import Console, ConsoleLines
+    from trainwatch_tui.tabs.dashboard import Dashboard
+    from trainwatch_tui.tabs.layers import Layers
+    from trainwatch_tui.tabs.runs import Runs, RunTable
+    from trainwatch_tui.widgets.chart import ChartPane
+
+    return {
+        "Charts": [*ChartPane.BINDINGS, *Dashboard.BINDINGS],
+        "Alerts": [*IncidentList.BINDINGS],
+        "Layers": [*Layers.BINDINGS],
+        "Console": [*Console.BINDINGS, *ConsoleLines.BINDINGS],
+        "Runs": [*RunTable.BINDINGS, *Runs.BINDINGS],
+        "Files": [*FilesPane.BINDINGS],
+    }
