@@ -39,9 +39,8 @@ class Terminal:
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
-        self.started = (
-            time.perf_counter()
-        )  # at the exec, as forking a large parent takes time that is not the program's
+        # At the exec, as forking a large parent takes time that is not the program's.
+        self.started = time.perf_counter()
 
     def __enter__(self):
         return self

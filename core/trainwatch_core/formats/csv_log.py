@@ -17,8 +17,8 @@ from trainwatch_core.formats.rows import Rows
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:,\d{3})+(?:\.\d*)?")
 _STARTS_AS_NUMBER = re.compile(r"[-+(]?[.,]?\d")
-_SPACES_AND_MINUS = str.maketrans({" ": "", "\xa0": "", "\u202f": "", "'": "", "’": "", "−": "-", "%": ""})
-_FULL_WIDTH = str.maketrans("０１２３４５６７８９．＋－", "0123456789.+-")  # as an East Asian keyboard types them
+_FULL_WIDTH = "０１２３４５６７８９．＋－"  # as an East Asian keyboard types them
+_PLAIN_SPELLING = str.maketrans(_FULL_WIDTH + "−", "0123456789.+--", " \xa0\u202f'’%")  # the last are dropped
 _SUMMARY_ROW = re.compile(r"(?i)\s*(?:grand )?(?:total|sum|average|avg|mean|median|min|max|best):?\s*")
 _SNIFFED_BYTES = 1 << 17
 _WANDB_COPY = re.compile(r"__(?:MIN|MAX)$| - _step$")
@@ -157,7 +157,7 @@ class CsvLog(LineFormat):
             return cell
         if cell in ("#NUM!", "#DIV/0!"):
             return "nan"
-        number = cell.translate(_SPACES_AND_MINUS).translate(_FULL_WIDTH)
+        number = cell.translate(_PLAIN_SPELLING)
         if number.startswith("(") and number.endswith(")"):
             number = "-" + number[1:-1]
         if self._dialect.decimal_comma:

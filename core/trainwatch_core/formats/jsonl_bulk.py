@@ -172,15 +172,15 @@ def _schema(shape: Shape) -> dict[str, pl.DataType]:
     }
 
 
-def _matches(data: bytes, character: str) -> Iterator[tuple[int, Mask]]:
-    """Stretches from the character's first place on: where each begins, and which of its bytes are that character."""
-    codes, first = np.frombuffer(data, np.uint8), data.find(ord(character))
-    for start in range(first, len(data), _STRIDE_BYTES) if first >= 0 else ():
-        yield start, codes[start : start + _STRIDE_BYTES] == ord(character)
+def _matches(data: bytes, character: str) -> Iterator[Mask]:
+    """Which bytes are that character, a stride at a time."""
+    codes = np.frombuffer(data, np.uint8)
+    for start in range(0, len(data), _STRIDE_BYTES):
+        yield codes[start : start + _STRIDE_BYTES] == ord(character)
 
 
 def _occurrences(data: bytes, character: str) -> int:
-    return sum(int(np.count_nonzero(matches)) for _, matches in _matches(data, character))
+    return sum(int(np.count_nonzero(matches)) for matches in _matches(data, character))
 
 
 def _places(data: bytes, character: str) -> Ints:
@@ -191,7 +191,7 @@ def _places(data: bytes, character: str) -> Ints:
         place = data.find(ord(character), place + 1)
     if place < 0:
         return np.array(few, np.int64)
-    packed = np.concatenate([np.packbits(matches) for _, matches in _matches(data, character)])  # an eighth to search
+    packed = np.concatenate([np.packbits(matches) for matches in _matches(data, character)])  # an eighth to search
     filled = np.flatnonzero(packed != 0)
     bits = np.flatnonzero(np.unpackbits(packed[filled]).view(bool))
-    return np.asarray(few[0] + 8 * filled[bits >> 3] + (bits & 7))
+    return np.asarray(8 * filled[bits >> 3] + (bits & 7))

@@ -30,7 +30,6 @@ class JobsOnDisk:
         """More `paths` may be appended later."""
         self._paths = paths
         self.files: tuple[Path, ...] = ()
-        self.has_only_glanced = False  # at the newest runs of a large sweep; the next look finds the rest
         self._terms = terms
         self._head_start = terms.head_start  # until its log is found
         self._search = Search(terms.config.reading, terms.config.roles, terms.following)
@@ -39,6 +38,11 @@ class JobsOnDisk:
         self._searched: list[Path] = []
         self._stepless: list[JobReader] = []
         self._old: set[str] = set()  # the logs that were there at the first look
+
+    @property
+    def has_only_glanced(self) -> bool:
+        """At the newest runs of a large sweep. The next look finds the rest."""
+        return self._search.has_only_glanced
 
     @property
     def jobs(self) -> list[JobReader]:
@@ -56,7 +60,6 @@ class JobsOnDisk:
     def look(self) -> None:
         completes_a_glance = self.has_only_glanced
         plans = self._search.plans(self._paths, may_glance=self._terms.following and not self._searched)
-        self.has_only_glanced = self._search.has_only_glanced
         logs = [log for plan in plans for log in (*plan.metrics, *plan.consoles)]
         self.files = tuple(log.path for log in (*logs, *(log for plan in plans for log in plan.lesser)))
         is_first_look = self._searched != self._paths or completes_a_glance

@@ -41,9 +41,8 @@ def records_in(data: bytes, offset: int, final: bool) -> Records:
 
 def _whole_records(data: bytes, offset: int) -> Records:
     borders = np.arange(_BLOCK_BYTES - offset % _BLOCK_BYTES, len(data) + 1, _BLOCK_BYTES)
-    block_starts = np.append(
-        0 if offset else _FILE_HEADER_BYTES, borders
-    )  # the rest of the last block may yet be written
+    # The rest of the last block may yet be written.
+    block_starts = np.append(0 if offset else _FILE_HEADER_BYTES, borders)
     chunks = _sound_chunks(data, block_starts, np.append(borders, len(data)))
     reached = block_starts.copy()
     np.maximum.at(reached, chunks.blocks, chunks.stops)
