@@ -8,7 +8,7 @@ from watching import lines, read_text
 
 ROLES = {
     "loss": "nll, Loss/train, loss (batch), lm loss, train/CrossEntropyLoss, cross_entropy, d_model_loss, G_A, errD",
-    "grad_norm": "GradNorm, gnorm, grad norm, losses/grad_norm",
+    "grad_norm": "GradNorm, gnorm, grdn, l2_norm, grad norm, losses/grad_norm",
     "lr": "lr-Adam, Loss/learning_rate",
     "reward": "reward, rollout/ep_rew_mean, charts/episodic_return, critic/rewards/mean, rewards/accuracy_reward/mean",
     "reward_std": "reward_std, rewards/format/std",

@@ -114,7 +114,7 @@ def _is_gradient_norm(said: Words) -> bool:
     if said & {"clip", "clipped"} or len(said) > _MOST_WORDS_IN_A_NORM:
         return False
     in_two_words = bool(said & vocab.GRADIENT and said & {"norm", "norms"})
-    return in_two_words or bool(said & {"gnorm", "gradnorm"}) or said - vocab.FILLER == {"norm"}
+    return in_two_words or bool(said & vocab.GRADIENT_NORM) or said - vocab.FILLER - {"l2"} == {"norm"}
 
 
 def _is_bookkeeping(name: str, said: Words) -> bool:

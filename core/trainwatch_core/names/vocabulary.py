@@ -10,7 +10,8 @@ EXTREMES = word_set("min max std var median best")
 LOSS = word_set("nll xent crossentropy cost losses")
 ABOUT_A_LOSS = word_set("scale scaler scaling weight coef coeff every std best time")
 LOSS_FUNCTIONS = word_set("ce bce mse")  # a loss only where nothing else is
-GRADIENT = word_set("grad grads gradient gradients gnorm gradnorm")
+GRADIENT_NORM = word_set("gnorm gradnorm grdn")
+GRADIENT = GRADIENT_NORM | word_set("grad grads gradient gradients")
 # In `act_rms/reward_head` these say what is measured. What follows the slash only says where.
 MEASURES_OF_A_MODULE = word_set("act acts activation activations rms norm norms weight weights param params lr")
 BOOKKEEPING = word_set("eta percentage runtime elapsed time timing consumed flos batches")
