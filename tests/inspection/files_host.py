@@ -6,7 +6,7 @@ from trainwatch_tui import picture
 from trainwatch_tui.drawing.text import plain
 from trainwatch_tui.files.pane import FilesPane
 from trainwatch_tui.themes import DARK, LIGHT
-from trainwatch_tui.widgets.sheet_view import SheetView
+from trainwatch_tui.widgets.page_view import PageView
 
 
 class Host(App):
@@ -35,7 +35,7 @@ class Host(App):
     @property
     def page(self):
         """All of the open page, on screen or not."""
-        return "\n".join(plain(line) for line in self.query_one("#page", SheetView).sheet.lines())
+        return "\n".join(plain(line) for line in self.query_one("#page", PageView).page.lines())
 
 
 async def settle(pilot, *keys):

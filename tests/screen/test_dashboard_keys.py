@@ -14,7 +14,7 @@ from trainwatch_core.watch.hooks import Hooks
 from trainwatch_core.watch.session import Session
 from trainwatch_core.watch.views import Snapshot
 from trainwatch_tui.app import TrainwatchApp
-from trainwatch_tui.drawing.sheet import Layout
+from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.follower import Follower, SnapshotTaken, SomethingFailed
 from trainwatch_tui.tabs.ranks import rank_table
 from watching import append, healthy, judge, lines, numbered, read, read_text, rows_of
@@ -138,7 +138,7 @@ async def test_a_crowded_legend_names_some_runs_and_counts_the_rest():
 
 def test_a_rank_is_red_only_while_its_alert_is_open():
     def ink_of_rank_1(run):
-        return "".join(ink for text, ink in rank_table(run, Layout(80)).line(0) if "1 ✖" in text)
+        return "".join(ink for text, ink in rank_table(run, PageLayout(80)).line(0) if "1 ✖" in text)
 
     broken = [
         {"step": step, "rank": rank, "loss": "nan" if rank and step > 9 else 2} for step in range(14) for rank in (0, 1)

@@ -12,7 +12,7 @@ from trainwatch_core.compare.leaderboard import Entry, Leaderboard
 from trainwatch_core.compare.varied import spelled
 from trainwatch_core.postmortem.claims import claim_of
 from trainwatch_tui import wording
-from trainwatch_tui.drawing.sheet import Layout
+from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.sparks import spark_cells
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
 from trainwatch_tui.drawing.text import bar, fitted, kept_distinct, literal, shortened, widest, wrap
@@ -38,7 +38,7 @@ def sort_columns(board: Leaderboard) -> dict[str, str]:
 def leaderboard_table(
     board: Leaderboard,
     rows: Sequence[Entry],
-    layout: Layout,
+    layout: PageLayout,
     mark: Mark | None = None,
     arrows: dict[str, str] | None = None,
 ) -> Table[Entry]:

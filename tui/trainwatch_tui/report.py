@@ -12,8 +12,8 @@ from trainwatch_core.stability.incidents import Incident, headline
 from trainwatch_core.stability.kinds import KINDS
 from trainwatch_core.watch.views import RunView, Snapshot
 from trainwatch_tui import wording
+from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.printer import LinePrinter
-from trainwatch_tui.drawing.sheet import Layout
 from trainwatch_tui.drawing.sparks import spark_cells
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
 from trainwatch_tui.drawing.text import fit, kept_distinct, literal, shortened, widest, width_of, wrap
@@ -41,7 +41,7 @@ def print_report(snapshot: Snapshot) -> None:
     )
 
 
-def _overview(snapshot: Snapshot, layout: Layout) -> Table[RunView]:
+def _overview(snapshot: Snapshot, layout: PageLayout) -> Table[RunView]:
     def loss(run: RunView) -> str:
         return number(run.loss.last) if run.loss else ""
 
@@ -90,9 +90,9 @@ def _metric_lines(run: RunView, width: int) -> list[Cells]:
         figure("min", lambda series: series.low),
         figure("max", lambda series: series.high),
     ]
-    room = Table(names, TableColumn[str]("", widest(names), str), columns, Layout(width - 2)).columns[0].width
+    room = Table(names, TableColumn[str]("", widest(names), str), columns, PageLayout(width - 2)).columns[0].width
     short = dict(zip(names, kept_distinct(names, room), strict=True))
-    lines = list(Table(names, TableColumn[str]("", room, short.__getitem__), columns, Layout(width - 2)).lines())
+    lines = list(Table(names, TableColumn[str]("", room, short.__getitem__), columns, PageLayout(width - 2)).lines())
     if left_out := len(run.metric_names) - len(names):
         lines.append(literal(f"{left_out:,} more", "quiet"))
     return [literal("  ") + line for line in lines]

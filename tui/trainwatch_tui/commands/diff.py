@@ -25,8 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
     elif isinstance(result, Diff):
         Printer().diff(result, arguments.verbose)
     else:
-        from trainwatch_tui.files.overlap_sheet import overlap_sheet
+        from trainwatch_tui.files.overlap_page import overlap_page
 
         printer = Printer()
-        printer.print(overlap_sheet(result, printer.layout).lines())
+        printer.print(overlap_page(result, printer.layout).lines())
     return int(result.differs if isinstance(result, Diff) else result.is_found)

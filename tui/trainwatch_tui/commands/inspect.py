@@ -93,7 +93,7 @@ def _print_row(report: "TableReport", arguments: argparse.Namespace) -> None:
     from trainwatch_core.inspection.tables.analysis import narrowed, with_shape
     from trainwatch_core.inspection.tables.rows import as_text, row_at
     from trainwatch_tui.drawing.printer import LinePrinter
-    from trainwatch_tui.files.row_sheets import row_sheet
+    from trainwatch_tui.files.row_pages import row_page
 
     report = with_shape(narrowed(report, arguments.columns) if arguments.columns else report)
     with meter("Reading") as progress:
@@ -105,7 +105,7 @@ def _print_row(report: "TableReport", arguments: argparse.Namespace) -> None:
         print(strict_json.dumps({"schema": 1, "row": row.number, "values": values}))
     else:
         printer = LinePrinter()
-        printer.print(row_sheet(report, row, printer.layout, is_whole=True).lines())
+        printer.print(row_page(report, row, printer.layout, is_whole=True).lines())
 
 
 def _model(report: "ModelReport", arguments: argparse.Namespace) -> "ModelReport":

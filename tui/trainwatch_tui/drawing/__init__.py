@@ -1,1 +1,1 @@
-"""One way to draw: styles, text helpers, sheets and the table, for the screen and for printed reports alike."""
+"""One way to draw: styles, text helpers, pages and the table, for the screen and for printed reports alike."""

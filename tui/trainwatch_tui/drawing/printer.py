@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from rich.console import Console
 
 from trainwatch_core.charts.raster import Cells
-from trainwatch_tui.drawing.sheet import Layout
+from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.styles import printed_inks
 
 
@@ -15,7 +15,7 @@ class LinePrinter:
         self._console = Console(highlight=False, soft_wrap=True)
         is_terminal = self._console.is_terminal
         width = self._console.width if is_terminal else pipe_width
-        self.layout = Layout(width, clips=is_terminal, has_few_colours=True)
+        self.layout = PageLayout(width, clips=is_terminal, has_few_colours=True)
 
     def print(self, lines: Iterable[Cells]) -> None:
         encoding = self._console.encoding

@@ -1,4 +1,4 @@
-"""The table: a sheet that is described by its columns. Only the rows that are shown are ever formatted."""
+"""The table: a page that is described by its columns. Only the rows that are shown are ever formatted."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from functools import partial
 from typing import Generic
 
 from trainwatch_core.charts.raster import Cells
-from trainwatch_tui.drawing.sheet import Layout, Lazy, Row
+from trainwatch_tui.drawing.page import LazyPage, PageLayout, Row
 from trainwatch_tui.drawing.text import fit, joined, literal, tail, widest
 
 GAP = 2
@@ -33,7 +33,7 @@ class Filler(Generic[Row]):
     least: int = 6
 
 
-class Table(Lazy[Row]):
+class Table(LazyPage[Row]):
     """A name, then as many of the other columns as fit. Where the layout does not clip, all of them are kept."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Table(Lazy[Row]):
         rows: Sequence[Row],
         name: TableColumn[Row],
         columns: Sequence[TableColumn[Row]],
-        layout: Layout,
+        layout: PageLayout,
         filler: Filler[Row] | None = None,
         heading_ink: str = "quiet",
     ) -> None:

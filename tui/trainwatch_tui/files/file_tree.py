@@ -12,7 +12,7 @@ from trainwatch_core.common.text import size
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.listing import Entry, Listing, list_folder
 from trainwatch_core.inspection.readers import is_supported
-from trainwatch_tui.drawing.sheet import Lazy
+from trainwatch_tui.drawing.page import LazyPage
 from trainwatch_tui.drawing.text import fit, literal, tail
 from trainwatch_tui.files.folding_view import FoldingView
 
@@ -98,10 +98,10 @@ class FileTree(FoldingView):
         line = self._lines[self.selected] if self._lines else None
         self._lines = list(self._walk(Entry(self.root, is_folder=True), 0)) if self._listings else []
         self.selected = self._lines.index(line) if line in self._lines else self.selected
-        sheet = Lazy(self._lines, self._draw)
-        sheet.selectable = sheet.has_branches = True
+        page = LazyPage(self._lines, self._draw)
+        page.selectable = page.has_branches = True
         self.border_title = "Files"
-        self.show(sheet)
+        self.show(page)
 
     def _walk(self, entry: Entry, depth: int) -> Iterator[_Line]:
         yield _Line(depth, entry)

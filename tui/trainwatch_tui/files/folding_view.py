@@ -1,14 +1,14 @@
-"""The Files tab's view of a sheet, whose lines may be the branches of a tree."""
+"""The Files tab's view of a page, whose lines may be the branches of a tree."""
 
 from textual.binding import Binding
 from textual.message import Message
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_tui.drawing.text import inked
-from trainwatch_tui.widgets.sheet_view import SheetView
+from trainwatch_tui.widgets.page_view import PageView
 
 
-class FoldingView(SheetView):
+class FoldingView(PageView):
     BINDINGS = [
         Binding("home,g", "page(-1_000_000)", "First line", show=False),
         Binding("end,G", "page(1_000_000)", "Last line", show=False),
@@ -19,7 +19,7 @@ class FoldingView(SheetView):
     has_scrollbar = True
 
     class Moved(Message):
-        """The cursor moved, or the sheet scrolled."""
+        """The cursor moved, or the page scrolled."""
 
     class Chosen(Message):
         """The line under the cursor was clicked."""
@@ -29,7 +29,7 @@ class FoldingView(SheetView):
 
     @property
     def is_near_end(self) -> bool:
-        return self.top + 2 * self.size.height >= len(self.sheet)
+        return self.top + 2 * self.size.height >= len(self.page)
 
     def highlighted(self, index: int, cells: Cells, width: int) -> Cells:
         if index != self.selected or not self.selectable:
@@ -44,21 +44,21 @@ class FoldingView(SheetView):
         self.action_move(index - self.selected)
 
     def row_clicked(self, row: int) -> None:
-        if row == self.selected and not self.sheet.has_branches:
+        if row == self.selected and not self.page.has_branches:
             self.post_message(self.Chosen())
         self.move_to(row)
         self.action_fold()
 
     def action_sideways(self, direction: int) -> None:
-        if self.sheet.has_branches:
+        if self.page.has_branches:
             self.action_fold(direction > 0)
         else:
             super().action_sideways(direction)
 
     def action_fold(self, wanted_open: bool | None = None) -> None:
-        if self.sheet.has_branches and len(self.sheet):
-            index = self.sheet.fold(self.selected, wanted_open)
-            self.show(self.sheet)
+        if self.page.has_branches and len(self.page):
+            index = self.page.fold(self.selected, wanted_open)
+            self.show(self.page)
             self.move_to(index)
 
     def on_focus(self) -> None:

@@ -5,7 +5,7 @@ import math
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import number
 from trainwatch_core.inspection.module_tree import LayerGrid, largest
-from trainwatch_tui.drawing.sheet import Layout
+from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.styles import heat
 from trainwatch_tui.drawing.text import fit, flow, literal, tail, widest
 
@@ -45,7 +45,7 @@ class _Scale:
         return items
 
 
-def heat_map(title: str, grid: LayerGrid, layout: Layout) -> list[Cells]:
+def heat_map(title: str, grid: LayerGrid, layout: PageLayout) -> list[Cells]:
     scale = _Scale(grid, layout.has_few_colours)
     names = list(grid.rows)[:_MOST_ROWS]
     label_width = min(widest(names, least=5), max(layout.width // 3, layout.width - len(grid.layers) - 1))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import count, plural, size
 from trainwatch_core.inspection.model import DtypeShare, ModelReport
-from trainwatch_tui.drawing.sheet import Layout
+from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import bar, block_width, labelled, side_by_side, stacked, widest
 from trainwatch_tui.files.figures import figure, percent
@@ -16,7 +16,7 @@ _TWO_COLUMNS_FROM = 110
 _MOST_ROLES = 8
 
 
-def model_overview(report: ModelReport, layout: Layout, every_problem: bool = False) -> list[Cells]:
+def model_overview(report: ModelReport, layout: PageLayout, every_problem: bool = False) -> list[Cells]:
     figures = [f"{count(report.parameter_count)} {'trainable ' * bool(report.adapter)}parameters"]
     figures = figures * bool(report.parameter_count) + [plural(len(report.tensors), "tensor")]
     all_clear = "No NaN, Inf or other problems" if report.scanned else "No problems in the header; values not scanned"
@@ -60,11 +60,11 @@ def _facts(report: ModelReport) -> list[tuple[str, str]]:
     return facts
 
 
-def _bar_width(layout: Layout) -> int:
+def _bar_width(layout: PageLayout) -> int:
     return min(24, max(8, layout.width // 4))
 
 
-def _dtype_mix(report: ModelReport, layout: Layout) -> list[Cells]:
+def _dtype_mix(report: ModelReport, layout: PageLayout) -> list[Cells]:
     total, width = sum(share.parameters for share in report.dtypes) or 1, _bar_width(layout)
     name: TableColumn[DtypeShare] = TableColumn(
         "Type", widest(share.dtype for share in report.dtypes), lambda share: share.dtype
@@ -79,7 +79,7 @@ def _dtype_mix(report: ModelReport, layout: Layout) -> list[Cells]:
     return list(Table(report.dtypes[:40], name, fields, layout).lines())
 
 
-def _roles(report: ModelReport, layout: Layout) -> list[Cells]:
+def _roles(report: ModelReport, layout: PageLayout) -> list[Cells]:
     roles, width = report.roles[:_MOST_ROLES], _bar_width(layout)
     total = sum(parameters for _, parameters in report.roles)
     name: TableColumn[tuple[str, int]] = TableColumn(

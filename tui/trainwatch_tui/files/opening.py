@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import printable, size
 from trainwatch_core.inspection.report import Problem, Report
-from trainwatch_tui.drawing.sheet import Layout
+from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.text import flow, literal, wrap
 
 _SHOWN_OF_A_KIND = 3
 _PLACES_SHOWN = 5
 
 
-def headline(what: str, figures: Sequence[str], layout: Layout) -> list[Cells]:
+def headline(what: str, figures: Sequence[str], layout: PageLayout) -> list[Cells]:
     items = [literal(what, "strong primary"), *(literal(text, "strong") for text in figures)]
     return flow(items, layout.width, literal(" · ", "quiet"))
 
 
 def opening(
-    report: Report, figures: Sequence[str], all_clear: str | None, layout: Layout, every: bool = False
+    report: Report, figures: Sequence[str], all_clear: str | None, layout: PageLayout, every: bool = False
 ) -> list[Cells]:
     """Only the first few problems of each kind are listed, unless `every`."""
     lines = headline(report.format, [*figures, size(report.size_bytes)], layout)

@@ -181,7 +181,7 @@ class FilesPane(Horizontal):
         return None if self._job and self._job.is_new else self._panel.shown
 
     def action_open(self) -> None:
-        if self._panel.view.has_focus and self._panel.view.sheet.selectable:
+        if self._panel.view.has_focus and self._panel.view.page.selectable:
             self._panel.open_line()
         elif self._settled:
             self._enter(self._settled)

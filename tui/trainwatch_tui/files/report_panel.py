@@ -11,14 +11,14 @@ from trainwatch_core.charts.raster import Cells
 from trainwatch_core.inspection.diff import Diff
 from trainwatch_core.inspection.model import ModelReport
 from trainwatch_core.inspection.tables.table import TableReport
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.styles import inks_of
 from trainwatch_tui.drawing.text import joined, literal, progress_bar, tail
 from trainwatch_tui.files.folding_view import FoldingView
 from trainwatch_tui.files.loading import RowChoice, Shown
-from trainwatch_tui.files.pages import Page, ProblemSheet, pages_of
-from trainwatch_tui.files.row_sheets import RowsSheet, row_sheet
-from trainwatch_tui.files.tensor_sheets import first_unfolded
+from trainwatch_tui.files.pages import PageBuilder, ProblemPage, pages_of
+from trainwatch_tui.files.row_pages import RowsPage, row_page
+from trainwatch_tui.files.tensor_pages import first_unfolded
 from trainwatch_tui.widgets.layout import Vertical
 
 _TALL_FROM = 34
@@ -57,7 +57,7 @@ class ReportPanel(Vertical):
         super().__init__()
         self.shown: Shown | None = None
         self.page = ""
-        self._pages: dict[str, Page] = {}
+        self._pages: dict[str, PageBuilder] = {}
         self._unfolded: set[str] = set()
         self._open_row: int | None = None  # its place among the listed rows
         self._asks_for_number = False
@@ -115,14 +115,14 @@ class ReportPanel(Vertical):
         if self._current == "Rows" and self.shown:
             chosen = self.shown.choice.in_words
             return f"{chosen} · enter opens · esc lists all" if chosen else "enter opens a row · / searches · : goes to"
-        return "enter lists its rows" if isinstance(self.view.sheet, ProblemSheet) and self.view.selectable else ""
+        return "enter lists its rows" if isinstance(self.view.page, ProblemPage) and self.view.selectable else ""
 
     @on(FoldingView.Chosen)
     def open_line(self) -> None:
-        sheet, selected = self.view.sheet, self.view.selected
-        if isinstance(sheet, RowsSheet):
+        page, selected = self.view.page, self.view.selected
+        if isinstance(page, RowsPage):
             self._show_row(selected)
-        elif isinstance(sheet, ProblemSheet) and (problem := sheet.rows[selected]).rows:
+        elif isinstance(page, ProblemPage) and (problem := page.rows[selected]).rows:
             first = f"first {len(problem.rows)} of " if (problem.count or 0) > len(problem.rows) else ""
             self._choose(RowChoice(numbers=problem.rows, in_words=first + problem.message.removeprefix("has ")))
         else:
@@ -185,9 +185,9 @@ class ReportPanel(Vertical):
         return self.page if self.page in self._pages else next(iter(self._pages), "")
 
     @property
-    def _room(self) -> Layout:
+    def _room(self) -> PageLayout:
         query = "" if self._current == "Rows" else self._search.value
-        return Layout(max(8, self.size.width - _CHROME), query, has_few_colours=inks_of(self.app).has_few_colours)
+        return PageLayout(max(8, self.size.width - _CHROME), query, has_few_colours=inks_of(self.app).has_few_colours)
 
     def _draw(self, keep_place: bool = True) -> None:
         if self.shown is None:
@@ -205,12 +205,12 @@ class ReportPanel(Vertical):
             self._overview.border_title = inks_of(self.app).text(title)
             self._overview.show(overview, keep_place)
         if self._open_row is not None and isinstance(content, TableReport):
-            sheet = row_sheet(content, self.shown.rows[self._open_row], layout)
+            page = row_page(content, self.shown.rows[self._open_row], layout)
         else:
-            sheet = self._pages[self._current](layout)
-        if layout.query and not len(sheet):
-            sheet = Sheet([literal("Nothing matches.", "quiet")])
-        self.view.show(sheet, keep_place)
+            page = self._pages[self._current](layout)
+        if layout.query and not len(page):
+            page = Page([literal("Nothing matches.", "quiet")])
+        self.view.show(page, keep_place)
         has_tabs = is_split or len(self._pages) > 1
         self._box.border_title = inks_of(self.app).text(self._tabs() if has_tabs else title)
         self._draw_detail()
@@ -220,19 +220,19 @@ class ReportPanel(Vertical):
         return joined(literal("  "), (literal(title, styles.get(title, "quiet")) for title in self._pages))
 
     def _draw_detail(self) -> None:
-        content, sheet = self.shown and self.shown.content, self.view.sheet
+        content, page = self.shown and self.shown.content, self.view.page
         is_scanned = isinstance(content, ModelReport) and content.scanned
         height = 2 if not is_scanned else 9 if self.size.height >= 46 else 5
-        lines = sheet.detail(self.view.selected, height) if len(sheet) and self.size.height >= 16 else []
+        lines = page.detail(self.view.selected, height) if len(page) and self.size.height >= 16 else []
         self._detail.display = bool(lines)
         self._detail.styles.height = height + 1
-        self._detail.show(Sheet(lines), keep_place=False)
+        self._detail.show(Page(lines), keep_place=False)
 
     @on(FoldingView.Moved)
     def _follow_cursor(self, event: FoldingView.Moved) -> None:
         event.stop()
         self._draw_detail()
-        if isinstance(self.view.sheet, RowsSheet) and self.view.is_near_end:
+        if isinstance(self.view.page, RowsPage) and self.view.is_near_end:
             self.post_message(self.RowsWanted())
 
     @on(Input.Changed)

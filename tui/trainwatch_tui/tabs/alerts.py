@@ -14,13 +14,13 @@ from trainwatch_core.stability.incidents import Incident, headline
 from trainwatch_core.stability.kinds import KINDS
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.text import fitted, literal, wrap, wrapped
 from trainwatch_tui.tabs.incident_page import page_lines
 from trainwatch_tui.widgets.canvas import Canvas
 from trainwatch_tui.widgets.layout import Vertical
+from trainwatch_tui.widgets.page_view import PageView
 from trainwatch_tui.widgets.row_list import RowList
-from trainwatch_tui.widgets.sheet_view import SheetView
 
 _WIDE = 110
 
@@ -113,7 +113,7 @@ def _summary(incident: Incident, run: RunView, width: int) -> Cells:
     ]
 
 
-class IncidentPage(SheetView):
+class IncidentPage(PageView):
     DEFAULT_CSS = "IncidentPage { height: 1fr; padding: 0 1; }"
     selectable = False
 
@@ -123,17 +123,17 @@ class IncidentPage(SheetView):
         self._title: Cells = []
         self._built_for: object = None
 
-    def build(self, layout: Layout) -> Sheet:
+    def build(self, layout: PageLayout) -> Page:
         incident, run = self._source.incident, self.state.live_run
         if incident is None or run is None:
             self._title, self._built_for = [], None
-            return Sheet(wrap(literal(all_clear(run), "quiet"), layout.width) if run else [])
+            return Page(wrap(literal(all_clear(run), "quiet"), layout.width) if run else [])
         if (question := (run, incident.number, self.size)) == self._built_for:
-            return self.sheet
+            return self.page
         self._built_for = question
         page = postmortem(run, incident)
         self._title = [(KINDS[page.lead.kind].label, f"strong {page.lead.severity}"), (f" in {run.name}", "quiet")]
-        return Sheet(page_lines(page, run, layout.width, self.size.height))
+        return Page(page_lines(page, run, layout.width, self.size.height))
 
     def drawn(self, shown: range) -> None:
         has_more = len(shown) < self.row_count and not self.has_focus

@@ -14,10 +14,10 @@ from trainwatch_core.runs.rank_map import RankGrid, RankView
 from trainwatch_core.stability.alerts import RANK_OF, Alert
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
 from trainwatch_tui.drawing.text import literal
-from trainwatch_tui.widgets.sheet_view import SheetView
+from trainwatch_tui.widgets.page_view import PageView
 
 _CELLS = {
     odd_ranks.USUAL: ("▂", "quiet-dim", "usual"),
@@ -47,7 +47,7 @@ def _conditions(grid: RankGrid, columns: int) -> Ints:
     return odd_ranks.conditions(grid, columns)
 
 
-def rank_table(run: RunView, layout: Layout) -> Table[RankView]:
+def rank_table(run: RunView, layout: PageLayout) -> Table[RankView]:
     blamed, grid = _blamed(run), run.rank_grid
 
     def name(rank: RankView) -> Cells:
@@ -75,13 +75,13 @@ def rank_table(run: RunView, layout: Layout) -> Table[RankView]:
     return Table(_in_order(run), TableColumn("rank", len(str(len(run.ranks))) + 2, name), columns, layout, filler)
 
 
-class Ranks(SheetView):
+class Ranks(PageView):
     DEFAULT_CSS = "Ranks { padding: 0 1; }"
     selectable = False
 
-    def build(self, layout: Layout) -> Sheet:
+    def build(self, layout: PageLayout) -> Page:
         run = self.state.run
-        return rank_table(run, layout) if run and run.ranks else Sheet()
+        return rank_table(run, layout) if run and run.ranks else Page()
 
     def drawn(self, shown: range) -> None:
         self.frame([(plural(self.row_count, "rank"), "strong"), (" ", ""), *self.position(shown)], _LEGEND)

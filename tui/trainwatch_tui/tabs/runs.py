@@ -10,7 +10,7 @@ from trainwatch_core.compare.leaderboard import Entry, Leaderboard, Sweep
 from trainwatch_core.compare.scores import Objective, metrics_of, objective_named
 from trainwatch_core.compare.varied import differences, spelled
 from trainwatch_core.watch.views import RunView
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import literal, widest, wrap
 from trainwatch_tui.leaderboard import effect_lines, leaderboard_table, sort_columns
@@ -18,7 +18,7 @@ from trainwatch_tui.state import COLOURS
 from trainwatch_tui.widgets.canvas import Canvas, StateChanged, state_of
 from trainwatch_tui.widgets.filter_box import FilterBox
 from trainwatch_tui.widgets.layout import Horizontal, Vertical
-from trainwatch_tui.widgets.sheet_view import SheetView
+from trainwatch_tui.widgets.page_view import PageView
 
 _LEAST_DETAIL_ROWS, _MOST_DETAIL_ROWS = 7, 15
 _NO_SETTINGS = "No settings were found. They come from a config file beside the log, a tracker, or Recorder(config=…)."
@@ -28,7 +28,7 @@ class RunChosen(Message):
     """A run was brought to the front."""
 
 
-class RunTable(SheetView):
+class RunTable(PageView):
     BINDINGS = [
         Binding("enter", "open", "Show", tooltip="Bring this run to the front"),
         Binding("space", "overlay", "Overlay", tooltip="Draw this run on every chart, or stop"),
@@ -79,13 +79,13 @@ class RunTable(SheetView):
             self.keep_selection([entry.name for entry in self._entries])
         self._row_keys = [entry.name for entry in self._entries]
 
-    def build(self, layout: Layout) -> Sheet:
+    def build(self, layout: PageLayout) -> Page:
         self.rank()
         if self._built_for != (self._ranked_for, layout):  # its columns are measured over all the runs
             self._built_for = self._ranked_for, layout
             arrows = {self._order: "▴" if self._reversed else "▾"}
-            self.sheet = leaderboard_table(self.board, self._entries, layout, self._mark, arrows)
-        return self.sheet
+            self.page = leaderboard_table(self.board, self._entries, layout, self._mark, arrows)
+        return self.page
 
     def _mark(self, entry: Entry) -> tuple[str, str]:
         state = self.state
@@ -122,7 +122,7 @@ class RunTable(SheetView):
         self._changed()
 
     def heading_clicked(self, x: int) -> None:
-        clicked = self.sheet.column_at(self.unshifted(x)) if isinstance(self.sheet, Table) else None
+        clicked = self.page.column_at(self.unshifted(x)) if isinstance(self.page, Table) else None
         for key, title in sort_columns(self.board).items():
             if clicked and clicked.title.strip(" ▴▾") == title:
                 self._order, self._reversed = key, key == self._order and not self._reversed
@@ -161,7 +161,7 @@ class Effects(Canvas):
         return [[(" ", ""), *line] for line in lines]
 
 
-class RunSettings(SheetView):
+class RunSettings(PageView):
     selectable = False
 
     def __init__(self, table: RunTable) -> None:
@@ -169,10 +169,10 @@ class RunSettings(SheetView):
         self._table = table
         self._title: Cells = []
 
-    def build(self, layout: Layout) -> Sheet:
+    def build(self, layout: PageLayout) -> Page:
         entry = self._table.entry
         if entry is None:
-            return Sheet()
+            return Page()
         other = next((run for run in self.state.latest.runs if run.name == self._table.compared_with), None)
         if other and other is not entry.run:
             self._title = [("What differs", "strong")]
@@ -182,10 +182,10 @@ class RunSettings(SheetView):
             self._title.append((": now select another run", "accent"))
         return self._settings(entry.run, layout)
 
-    def _settings(self, run: RunView, layout: Layout) -> Sheet:
+    def _settings(self, run: RunView, layout: PageLayout) -> Page:
         notes = [line for note in run.settings_notes for line in wrap(literal(note, "warning"), layout.width)]
         if not run.config:
-            return Sheet(notes or wrap(literal(_NO_SETTINGS, "quiet"), layout.width))
+            return Page(notes or wrap(literal(_NO_SETTINGS, "quiet"), layout.width))
         varied = [setting.key for setting in self._table.board.varied if setting.key in run.config]
         in_use = [key for key, value in run.config.items() if value not in (None, False, "", [])]
         keys = list(dict.fromkeys([*varied, *in_use, *run.config]))
@@ -195,7 +195,7 @@ class RunSettings(SheetView):
             return literal(spelled(run.config[key]), "accent" if key in varied else "")
 
         values = TableColumn("", layout.width - width - 2, value, right=False, need=9)
-        table = Table(keys, TableColumn[str]("", width, str), [values], Layout(layout.width, clips=False))
+        table = Table(keys, TableColumn[str]("", width, str), [values], PageLayout(layout.width, clips=False))
         table.header = notes[0] if notes else None
         return table
 
@@ -203,10 +203,10 @@ class RunSettings(SheetView):
         self.frame(self._title, self.position(shown))
 
 
-def _differences(first: RunView, second: RunView, layout: Layout) -> Sheet:
+def _differences(first: RunView, second: RunView, layout: PageLayout) -> Page:
     rows = differences(first.config, second.config)
     if not rows:
-        return Sheet([literal(f"{first.name} and {second.name} have the same settings.", "quiet")])
+        return Page([literal(f"{first.name} and {second.name} have the same settings.", "quiet")])
     name = TableColumn[tuple[str, str, str]](
         "", min(widest(row[0] for row in rows), layout.width // 3), lambda row: row[0]
     )
@@ -215,7 +215,7 @@ def _differences(first: RunView, second: RunView, layout: Layout) -> Sheet:
         TableColumn[tuple[str, str, str]](first.name, width, lambda row: row[1], right=False),
         TableColumn[tuple[str, str, str]](second.name, width, lambda row: literal(row[2], "accent"), right=False),
     ]
-    return Table(rows, name, sides, Layout(layout.width, clips=False))
+    return Table(rows, name, sides, PageLayout(layout.width, clips=False))
 
 
 class Runs(Vertical):

@@ -1,58 +1,58 @@
-"""Shows a sheet, such as a table: its header stays, and only the lines on screen are drawn."""
+"""Shows a page, such as a table: its header stays, and only the lines on screen are drawn."""
 
 from textual import events
 from textual.binding import Binding
 
 from trainwatch_core.charts.raster import Cells
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.text import cropped, width_of
 from trainwatch_tui.widgets.row_list import RowList
 
 _SIDEWAYS = 12
 
 
-class SheetView(RowList):
-    """Either override `build`, which is asked at every redraw, or hand it a finished sheet with `show`."""
+class PageView(RowList):
+    """Either override `build`, which is asked at every redraw, or hand it a finished page with `show`."""
 
     BINDINGS = [
         Binding("left", "sideways(-1)", "Scroll left", show=False),
         Binding("right", "sideways(1)", "Scroll right", show=False),
     ]
-    sheet = Sheet()
+    page = Page()
     has_scrollbar = False  # for a view without a frame of its own to say which rows are shown
     shift = 0  # cells scrolled sideways
     _drags_scrollbar = False
 
-    def build(self, layout: Layout) -> Sheet:
-        return self.sheet
+    def build(self, layout: PageLayout) -> Page:
+        return self.page
 
     def drawn(self, shown: range) -> None:
         """Called after each draw, to set the frame."""
 
-    def show(self, sheet: Sheet, keep_place: bool = True) -> None:
-        self.sheet, self.selectable, self.row_count = sheet, sheet.selectable, len(sheet)
+    def show(self, page: Page, keep_place: bool = True) -> None:
+        self.page, self.selectable, self.row_count = page, page.selectable, len(page)
         if keep_place:
-            self.selected = max(0, min(self.selected, len(sheet) - 1))
+            self.selected = max(0, min(self.selected, len(page) - 1))
         else:
-            self.selected, self.top, self.shift = sheet.first_cursor, 0, 0
+            self.selected, self.top, self.shift = page.first_cursor, 0, 0
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Cells]:
-        self.sheet = sheet = self.build(Layout(width, has_few_colours=self.inks.has_few_colours))
-        self.heading_rows = 1 if sheet.header else 0
-        shown = self.window(len(sheet), height - self.heading_rows)
-        with_scrollbar = self.has_scrollbar and len(shown) < len(sheet)
+        self.page = page = self.build(PageLayout(width, has_few_colours=self.inks.has_few_colours))
+        self.heading_rows = 1 if page.header else 0
+        shown = self.window(len(page), height - self.heading_rows)
+        with_scrollbar = self.has_scrollbar and len(shown) < len(page)
         width -= with_scrollbar
-        self.shift = max(0, min(self.shift, sheet.width - width))
-        rows = [self._shifted(sheet.header, width)] if sheet.header else []
-        rows += [self.highlighted(index, self._shifted(sheet.line(index), width), width) for index in shown]
+        self.shift = max(0, min(self.shift, page.width - width))
+        rows = [self._shifted(page.header, width)] if page.header else []
+        rows += [self.highlighted(index, self._shifted(page.line(index), width), width) for index in shown]
         self.drawn(shown)
         return self._with_scrollbar(rows, shown, width) if with_scrollbar else rows
 
     def _shifted(self, line: Cells, width: int) -> Cells:
         if not self.shift:
             return cropped(line, 0, width)
-        pinned = self.sheet.pinned_width
+        pinned = self.page.pinned_width
         return cropped(line, 0, pinned) + cropped(line, pinned + self.shift, width + self.shift)
 
     def _with_scrollbar(self, rows: list[Cells], shown: range, width: int) -> list[Cells]:
@@ -64,8 +64,8 @@ class SheetView(RowList):
         ]
 
     def unshifted(self, x: int) -> int:
-        """The place in the sheet's lines that is shown at `x`."""
-        return x if x < self.sheet.pinned_width else x + self.shift
+        """The place in the page's lines that is shown at `x`."""
+        return x if x < self.page.pinned_width else x + self.shift
 
     def action_sideways(self, direction: int) -> None:
         self.shift += direction * _SIDEWAYS

@@ -3,7 +3,7 @@
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.training_text.overlap import Match, Overlap, Shared
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
 from trainwatch_tui.drawing.text import literal, shortened, stacked, wrap
 from trainwatch_tui.files.figures import percent
@@ -12,17 +12,17 @@ from trainwatch_tui.files.opening import headline
 _WIDEST_NAME = 24
 
 
-def overlap_sheet(overlap: Overlap, layout: Layout) -> Sheet:
+def overlap_page(overlap: Overlap, layout: PageLayout) -> Page:
     sizes = [f"{report.path.name} has {plural(report.rows, 'row')}" for report in (overlap.a, overlap.b)]
     blocks = [headline("Shared", sizes, layout), _section(overlap, overlap.rows, "row", layout)]
     if overlap.prompts:
         blocks.append(_section(overlap, overlap.prompts, "prompt", layout))
     unread = [problem for report in (overlap.a, overlap.b) for problem in report.problems if problem.lines]
     blocks += [wrap(literal(f"▲ {each.subject} {each.message}", "warning"), layout.width, hang=2) for each in unread]
-    return Sheet(stacked(*blocks))
+    return Page(stacked(*blocks))
 
 
-def _section(overlap: Overlap, shared: Shared, noun: str, layout: Layout) -> list[Cells]:
+def _section(overlap: Overlap, shared: Shared, noun: str, layout: PageLayout) -> list[Cells]:
     a, b = overlap.a.path.name, overlap.b.path.name
     if not shared.count:
         return wrap(literal(f"✔ No {noun} of {b} is in {a}", "ok"), layout.width, hang=2)

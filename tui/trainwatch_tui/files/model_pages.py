@@ -9,7 +9,7 @@ from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import number, printable
 from trainwatch_core.inspection.lora import LoraModule
 from trainwatch_core.inspection.model import ModelReport
-from trainwatch_tui.drawing.sheet import Layout, Lazy, Sheet
+from trainwatch_tui.drawing.page import LazyPage, Page, PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import bar, fit, literal, matches_inked, tail, widest
 from trainwatch_tui.files.figures import figure, shape_of
@@ -19,7 +19,7 @@ _LONGEST_VALUE = 2_000
 _LONGEST_TEMPLATE = 200_000
 
 
-def module_sheet(report: ModelReport, layout: Layout) -> Sheet:
+def module_page(report: ModelReport, layout: PageLayout) -> Page:
     modules = [module for module in report.modules if layout.matches(module.name)]
     peak = max((m.delta_norm for m in report.modules if m.delta_norm and math.isfinite(m.delta_norm)), default=1.0)
 
@@ -45,7 +45,7 @@ def module_sheet(report: ModelReport, layout: Layout) -> Sheet:
     return Table(modules, TableColumn("Module", widest(m.name for m in modules), lambda m: m.name), fields, layout)
 
 
-def metadata_sheet(report: ModelReport, layout: Layout, whole_values: bool = True) -> Sheet:
+def metadata_page(report: ModelReport, layout: PageLayout, whole_values: bool = True) -> Page:
     """Long values wrap if `whole_values`, and are otherwise cut to a line."""
     keys = [key for key in report.metadata if layout.matches(key)]
     key_width = min(widest(keys), layout.width * 3 // 5) if layout.clips else widest(keys)
@@ -60,7 +60,7 @@ def metadata_sheet(report: ModelReport, layout: Layout, whole_values: bool = Tru
     def draw(row: tuple[str, str]) -> Cells:
         return fit(literal(tail(row[0], key_width), "accent"), key_width + 2) + fit(literal(row[1]), room)
 
-    return Lazy(rows, draw)
+    return LazyPage(rows, draw)
 
 
 def _in_words(value: object) -> str:
@@ -70,10 +70,12 @@ def _in_words(value: object) -> str:
     return printable(text[:_LONGEST_VALUE]) + "…" * (len(text) > _LONGEST_VALUE)
 
 
-def template_sheet(report: ModelReport, layout: Layout) -> Sheet:
+def template_page(report: ModelReport, layout: PageLayout) -> Page:
     lines = str(report.metadata[CHAT_TEMPLATE])[:_LONGEST_TEMPLATE].expandtabs(4).splitlines()
 
     def draw(line: str) -> Cells:
         return matches_inked(line, {r"\{%.*?(%\}|$)": "secondary", r"\{\{.*?(\}\}|$)": "accent"})
 
-    return Lazy([part for line in lines for part in chop_cells(printable(line), max(8, layout.width)) or [""]], draw)
+    return LazyPage(
+        [part for line in lines for part in chop_cells(printable(line), max(8, layout.width)) or [""]], draw
+    )

@@ -5,7 +5,7 @@ import math
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import number, plural
 from trainwatch_core.inspection.diff import Diff
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import bar, labelled, literal, stacked, tail, widest, wrap
 from trainwatch_tui.files.figures import shape_of
@@ -15,7 +15,7 @@ from trainwatch_tui.files.opening import headline
 Entry = tuple[str, str, str, float]  # name, what happened, its style, and the length of its bar
 
 
-def diff_overview(diff: Diff, layout: Layout) -> list[Cells]:
+def diff_overview(diff: Diff, layout: PageLayout) -> list[Cells]:
     kinds = ("changed", "unchanged", "added", "removed", "reshaped", "not_compared")
     figures = [f"{len(getattr(diff, kind)):,} {kind.replace('_', ' ')}" for kind in kinds if getattr(diff, kind)]
     lines = headline("Diff", figures, layout)
@@ -41,7 +41,7 @@ def _short(diff: Diff, side: int) -> str:
     return str(paths[side].relative_to(shared) if shared else paths[side])
 
 
-def diff_sheet(diff: Diff, layout: Layout) -> Sheet:
+def diff_page(diff: Diff, layout: PageLayout) -> Page:
     peak = max((c.relative_change for c in diff.changed if math.isfinite(c.relative_change)), default=1.0)
     entries: list[Entry] = [(t.name, f"added, {shape_of(t.shape)}", "ok", 0) for t in diff.added]
     entries += [(tensor.name, "removed", "critical", 0) for tensor in diff.removed]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import count, plural, printable, size
 from trainwatch_core.inspection.tables.table import Column, Distribution, Outliers, TableReport
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import labelled, literal, plain, stacked, widest, wrap
 from trainwatch_tui.files.figures import bars, figure, percent
@@ -16,11 +16,11 @@ _LENGTHS = {"p50": "median", "p95": "p95", "p99": "p99"}
 _MOST_SUMMARISED = 300  # on screen, where the schema page has them all
 
 
-def shown_columns(report: TableReport, layout: Layout) -> list[Column]:
+def shown_columns(report: TableReport, layout: PageLayout) -> list[Column]:
     return [column for column in report.columns if layout.matches(column.name)]
 
 
-def table_opening(report: TableReport, layout: Layout, every_problem: bool = False) -> list[Cells]:
+def table_opening(report: TableReport, layout: PageLayout, every_problem: bool = False) -> list[Cells]:
     rows = f"about {count(report.rows)} rows" if report.is_partial else plural(report.rows, "row")
     figures = [*([_KINDS[report.shape.kind]] if report.shape else []), rows, plural(len(report.columns), "column")]
     all_clear = "No faulty, repeated or overlong rows" if report.shape else "No NaN or Inf in any column"
@@ -41,9 +41,9 @@ def _row_lengths(report: TableReport) -> list[tuple[str, str]]:
     return [(f"{lengths.unit} a row".capitalize(), ", ".join([*spread, f"most {lengths.stats.max:,.0f}"]))]
 
 
-def table_overview(report: TableReport, layout: Layout) -> list[Cells]:
+def table_overview(report: TableReport, layout: PageLayout) -> list[Cells]:
     columns = shown_columns(report, layout)
-    lines = list(summary_sheet(report, columns[:_MOST_SUMMARISED], layout).lines())
+    lines = list(summary_page(report, columns[:_MOST_SUMMARISED], layout).lines())
     if len(columns) > _MOST_SUMMARISED:
         lines.append(literal(f"… and {len(columns) - _MOST_SUMMARISED:,} more", "quiet"))
     return stacked(table_opening(report, layout), lines)
@@ -53,13 +53,13 @@ def _name_field(columns: Sequence[Column]) -> TableColumn[Column]:
     return TableColumn("Column", widest(column.name for column in columns), lambda column: literal(column.name))
 
 
-def _type_field(columns: Sequence[Column], layout: Layout, most: int) -> TableColumn[Column]:
+def _type_field(columns: Sequence[Column], layout: PageLayout, most: int) -> TableColumn[Column]:
     width = widest((column.dtype for column in columns), 4)
     width = min(width, most) if layout.clips else width
     return TableColumn("Type", width, lambda column: literal(column.dtype, "secondary"), right=False, need=9)
 
 
-def summary_sheet(report: TableReport, columns: Sequence[Column], layout: Layout) -> Sheet:
+def summary_page(report: TableReport, columns: Sequence[Column], layout: PageLayout) -> Page:
     width = 24 if layout.width >= 70 else 16
 
     def nulls(column: Column) -> Cells:
@@ -98,7 +98,7 @@ def is_categorical(column: Column, report: TableReport) -> bool:
     return 0 < distinct <= max(10, (report.rows - (column.nulls or 0)) // 2)
 
 
-def schema_sheet(report: TableReport, layout: Layout) -> Sheet:
+def schema_page(report: TableReport, layout: PageLayout) -> Page:
     columns = shown_columns(report, layout)
     fields = [_type_field(columns, layout, max(12, layout.width - 50))]
     if report.row_groups is not None:
@@ -109,7 +109,7 @@ def schema_sheet(report: TableReport, layout: Layout) -> Sheet:
     return Table(columns, _name_field(columns), fields, layout)
 
 
-def outlier_sheet(report: TableReport, layout: Layout) -> Sheet:
+def outlier_page(report: TableReport, layout: PageLayout) -> Page:
     columns = [column for column in shown_columns(report, layout) if column.outliers]
     title = f"Rows with |z| > {report.z_threshold:g}" + ("" if columns else ": no numeric columns")
     found = [(column, column.outliers) for column in columns if column.outliers]
@@ -118,10 +118,10 @@ def outlier_sheet(report: TableReport, layout: Layout) -> Sheet:
         lines += _outlier_lines(column, outliers, layout, most=max(5, 40 // len(found)))
     if len(found) > 500:
         lines.append(literal(f"… and {len(found) - 500:,} more columns", "quiet"))
-    return Sheet(lines)
+    return Page(lines)
 
 
-def _outlier_lines(column: Column, outliers: Outliers, layout: Layout, most: int) -> list[Cells]:
+def _outlier_lines(column: Column, outliers: Outliers, layout: PageLayout, most: int) -> list[Cells]:
     stats = column.distribution.stats if column.distribution else None
     notes = [f"mean {figure(stats.mean)}, std {figure(stats.std)}"] if stats and stats.finite else []
     notes += [f"{stats.nan + stats.inf:,} NaN/Inf left out"] if stats and stats.finite < stats.count else []

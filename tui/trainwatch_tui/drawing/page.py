@@ -10,8 +10,8 @@ Row = TypeVar("Row")
 
 
 @dataclass(frozen=True)
-class Layout:
-    """What a sheet may assume about the place where it is shown."""
+class PageLayout:
+    """What a page may assume about the place where it is shown."""
 
     width: int
     query: str = ""  # what the user is searching for
@@ -25,7 +25,7 @@ class Layout:
         return not alternatives or any(all(word in folded for word in words) for words in alternatives)
 
 
-class Sheet:
+class Page:
     header: Cells | None = None  # stays in place while the lines scroll
     width = 0  # when wider than the screen
     pinned_width = 0  # the cells at the left that stay in place while the rest scrolls sideways
@@ -56,7 +56,7 @@ class Sheet:
         yield from map(self.line, range(len(self)))
 
 
-class Lazy(Sheet, Generic[Row]):
+class LazyPage(Page, Generic[Row]):
     def __init__(self, rows: Sequence[Row], draw: Callable[[Row], Cells], width: int = 0) -> None:
         self.rows, self._draw, self.width = rows, draw, width
 

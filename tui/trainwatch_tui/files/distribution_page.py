@@ -7,15 +7,15 @@ from dataclasses import replace
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import count
 from trainwatch_core.inspection.tables.table import Column, Distribution, TableReport
-from trainwatch_tui.drawing.sheet import Layout, Lazy, Sheet
+from trainwatch_tui.drawing.page import LazyPage, Page, PageLayout
 from trainwatch_tui.drawing.text import bar, block_width, fit, labelled, literal, side_by_side, widest
 from trainwatch_tui.files.figures import figure, histogram, percent
-from trainwatch_tui.files.table_sheets import is_categorical, shown_columns
+from trainwatch_tui.files.table_pages import is_categorical, shown_columns
 
 _CARD_WIDTH, _CARD_HEIGHT = 48, 10
 
 
-def distribution_sheet(report: TableReport, layout: Layout) -> Sheet:
+def distribution_page(report: TableReport, layout: PageLayout) -> Page:
     columns = shown_columns(report, layout)
     across = max(1, (layout.width + 4) // (_CARD_WIDTH + 4))
     card_layout = replace(layout, width=min(_CARD_WIDTH + 8, block_width(layout.width, across)))
@@ -26,10 +26,10 @@ def distribution_sheet(report: TableReport, layout: Layout) -> Sheet:
         return [*side_by_side(cards, card_layout.width), *[[]] * _CARD_HEIGHT]
 
     lines = range(max(0, math.ceil(len(columns) / across) * _CARD_HEIGHT - 1))
-    return Lazy(lines, lambda line: band(line // _CARD_HEIGHT)[line % _CARD_HEIGHT])
+    return LazyPage(lines, lambda line: band(line // _CARD_HEIGHT)[line % _CARD_HEIGHT])
 
 
-def _card(column: Column, report: TableReport, layout: Layout) -> list[Cells]:
+def _card(column: Column, report: TableReport, layout: PageLayout) -> list[Cells]:
     shape = column.distribution
     as_categories = is_categorical(column, report)
     notes = [f"{count(column.nulls)} null"] if column.nulls else []
@@ -46,7 +46,7 @@ def _card(column: Column, report: TableReport, layout: Layout) -> list[Cells]:
     return [title, literal("no values to measure", "quiet")]
 
 
-def _spread(shape: Distribution, layout: Layout) -> list[Cells]:
+def _spread(shape: Distribution, layout: PageLayout) -> list[Cells]:
     stats = shape.stats
     moments = [("mean", figure(stats.mean)), ("std", figure(stats.std))] if stats.finite else []
     moments += [(kind, f"{amount:,}") for kind, amount in (("NaN", stats.nan), ("Inf", stats.inf)) if amount]
@@ -58,7 +58,7 @@ def _spread(shape: Distribution, layout: Layout) -> list[Cells]:
     return histogram(stats, layout.width, height, style, root=False) + figures
 
 
-def _top_values(column: Column, report: TableReport, layout: Layout) -> list[Cells]:
+def _top_values(column: Column, report: TableReport, layout: PageLayout) -> list[Cells]:
     values = column.top_values[: _CARD_HEIGHT - 2]
     label_width = min(widest(value[:80] for value, _ in values), layout.width // 2)
     room = max(1, layout.width - label_width - 16)

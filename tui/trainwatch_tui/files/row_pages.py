@@ -11,7 +11,7 @@ from trainwatch_core.inspection.tables.table import Column, TableReport, is_nume
 from trainwatch_core.inspection.training_text.faults import FAULTS, faults_of
 from trainwatch_core.inspection.training_text.shapes import Example, Shape
 from trainwatch_core.inspection.training_text.turns import SIDES, Turn
-from trainwatch_tui.drawing.sheet import Layout, Sheet
+from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import GAP, Table, TableColumn
 from trainwatch_tui.drawing.text import block_width, labelled, literal, side_by_side, stacked, widest, wrap
 
@@ -25,10 +25,10 @@ _MOST_ON_SCREEN = 100_000  # characters of one value
 _INKS = {"system": "quiet", "user": "primary", "assistant": "secondary", "tool": "accent"}
 
 
-class RowsSheet(Table[Row]):
+class RowsPage(Table[Row]):
     selectable = True
 
-    def __init__(self, report: TableReport, rows: Sequence[Row], layout: Layout) -> None:
+    def __init__(self, report: TableReport, rows: Sequence[Row], layout: PageLayout) -> None:
         shown = report.columns[:_MOST_COLUMNS]
         margin = len(f"{max(report.rows, rows[-1].number if rows else 0):,}")
         needs = [_width_needed(column, rows) for column in shown]
@@ -55,7 +55,7 @@ def _table_column(column: Column, need: int, most: int) -> TableColumn[Row]:
     return TableColumn(column.name, need if numeric else min(need, most), cell, right=numeric)
 
 
-def row_sheet(report: TableReport, row: Row, layout: Layout, is_whole: bool = False) -> Sheet:
+def row_page(report: TableReport, row: Row, layout: PageLayout, is_whole: bool = False) -> Page:
     """Unless `is_whole`, a value that would take long to wrap is cut, and says so."""
     drawer = _Drawer(None if is_whole else _MOST_ON_SCREEN, row.number)
     shape, blocks = report.shape, []
@@ -72,7 +72,7 @@ def row_sheet(report: TableReport, row: Row, layout: Layout, is_whole: bool = Fa
     short = {key: text for key, text in texts.items() if len(text) <= _SHORT_VALUE and "\n" not in text}
     width = min(layout.width, _WIDEST_TEXT)
     blocks += [drawer.block(key, text, "accent", width) for key, text in texts.items() if key not in short]
-    return Sheet(stacked(head + labelled(short.items(), layout.width), *blocks))
+    return Page(stacked(head + labelled(short.items(), layout.width), *blocks))
 
 
 def _spelled(value: object) -> str:

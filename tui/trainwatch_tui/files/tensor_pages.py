@@ -8,7 +8,7 @@ from trainwatch_core.inspection.model import ModelReport
 from trainwatch_core.inspection.module_tree import Node
 from trainwatch_core.inspection.statistics import Statistics
 from trainwatch_core.inspection.tensors import Tensor
-from trainwatch_tui.drawing.sheet import Layout
+from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import bar, fit, labelled, literal, plain, tail, widest
 from trainwatch_tui.files.figures import bars, histogram, percent, shape_of
@@ -16,10 +16,10 @@ from trainwatch_tui.files.figures import bars, histogram, percent, shape_of
 Line = tuple[int, Node]  # depth and node
 
 
-class TensorSheet(Table[Line]):
+class TensorPage(Table[Line]):
     selectable = has_branches = True
 
-    def __init__(self, report: ModelReport, layout: Layout, rows: list[Line], name: TableColumn[Line]) -> None:
+    def __init__(self, report: ModelReport, layout: PageLayout, rows: list[Line], name: TableColumn[Line]) -> None:
         super().__init__(rows, name, _fields(report, layout), layout)
         self._layout = layout
 
@@ -43,7 +43,7 @@ class TensorSheet(Table[Line]):
         return lines + histogram(stats, layout.width, rows, "primary", root=True)
 
 
-def _largest_children(node: Node, most: int, layout: Layout) -> list[Cells]:
+def _largest_children(node: Node, most: int, layout: PageLayout) -> list[Cells]:
     children = sorted(node.children, key=lambda child: -child.parameters)[: max(0, most)]
     width = min(widest(child.label for child in children), layout.width // 2)
     return [
@@ -54,17 +54,17 @@ def _largest_children(node: Node, most: int, layout: Layout) -> list[Cells]:
     ]
 
 
-def tensor_list(report: ModelReport, tensors: Sequence[Tensor], layout: Layout) -> TensorSheet:
+def tensor_list(report: ModelReport, tensors: Sequence[Tensor], layout: PageLayout) -> TensorPage:
     name: TableColumn[Line] = TableColumn(
         "Tensor", widest(tensor.name for tensor in tensors), lambda line: line[1].path
     )
-    return TensorSheet(report, layout, [(0, Node.of(tensor)) for tensor in tensors], name)
+    return TensorPage(report, layout, [(0, Node.of(tensor)) for tensor in tensors], name)
 
 
-class TensorTree(TensorSheet):
-    """`unfolded` holds the paths of the open modules, and outlives the sheet."""
+class TensorTree(TensorPage):
+    """`unfolded` holds the paths of the open modules, and outlives the page."""
 
-    def __init__(self, report: ModelReport, layout: Layout, unfolded: set[str]) -> None:
+    def __init__(self, report: ModelReport, layout: PageLayout, unfolded: set[str]) -> None:
         self._root, self._unfolded = report.tree, unfolded
         width = widest(node.label + "  " * (depth + 1) for depth, node in _walk(report.tree, 0, None, most=64))
         super().__init__(
@@ -114,7 +114,7 @@ def _walk(node: Node, depth: int, unfolded: set[str] | None, most: int | None = 
             yield from _walk(child, depth + 1, unfolded, most and max(12, most // 4))
 
 
-def _fields(report: ModelReport, layout: Layout) -> list[TableColumn[Line]]:
+def _fields(report: ModelReport, layout: PageLayout) -> list[TableColumn[Line]]:
     def shape(line: Line) -> Cells | str:
         node = line[1]
         return shape_of(node.tensor.shape) if node.tensor else literal(plural(node.tensor_count, "tensor"), "quiet")
