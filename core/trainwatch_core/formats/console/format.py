@@ -12,7 +12,7 @@ from trainwatch_core.formats.transcript import Transcript
 if TYPE_CHECKING:
     from trainwatch_core.formats.console.reader import Reader
 
-_TAIL_HEADER = re.compile(rb"==> (?<![^\n]....)([^\s<>]*[./][^\s<>]*) <==\r?$", re.MULTILINE)
+_TAIL_HEADER = re.compile(rb"==> (?<![^\n]....)([^\s<>./]*[./][^\s<>]*) <==\r?$", re.MULTILINE)
 _WHOLE_BAR = re.compile(rb"\[[\d:]+<[\d:?]+, [^,\]]+\] *$")
 _LONGEST_BAR = 2000
 _EVIDENCE_BYTES = 1 << 14

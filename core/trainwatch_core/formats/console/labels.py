@@ -11,11 +11,11 @@ CounterKind = Literal["global", "step", "batch", "epoch"]
 EVALUATION_WORDS = names.VALIDATION_WORDS | word_set("evaluate evaluated validated tested")
 TRAINING_WORDS = word_set("train training trained")
 
-_LEAD_IN = re.compile(r"""(?:[\s:：='"\[(#]|\.{2,}|->|\b(?:[Tt]ensor|tf\.Tensor|np\.float\d+|array)(?=\())*+$""")
-_NAME = re.compile(r"(?:[\w@%/.+#-]|\([^()]*\)|(?<=\w)\[\w+\]|(?<=\S) (?=[\w(]))*+$")
+_LEAD_IN = re.compile(r"""(?:[\s:：='"\[(#]|\.{2,}|->|\b(?:[Tt]ensor|tf\.Tensor|np\.float\d+|array)(?=\())++""")
+_NAME = re.compile(r"(?:[\w@%/.+#-]|\([^()]*\)|(?<=\w)\[\w+\]|(?<=\S) (?=[\w(]))++")
 _GLUED_UNIT = re.compile(r"^[A-Za-z%][\w/%]*(?=[\s,|;)(])")
 _NOISE = re.compile(r"^(?:(?:INFO|DEBUG|WARNING|ms|s|sec|[KMG]i?B|\w+/s|s/it|%|-|\([^()]*\))\s+)+")
-_NAME_AFTER = re.compile(r"\s*%? ?([A-Za-z][\w/ ]*?)\s*(?:[|,]|$)")
+_NAME_AFTER = re.compile(r"\s*+%? ?([A-Za-z][\w/ ]*+)\s*(?:[|,]|$)")
 _OF_A_COUNTER = re.compile(r"(.+) (?:at|after|for|in|on|of|@) (?:the |training |global )?\w+")
 _LONGEST_NAME = 80
 
@@ -33,13 +33,12 @@ _QUALIFIERS = EVALUATION_WORDS | word_set("train training grad learning lm")
 
 def is_assigned(text: str) -> bool:
     """Whether a colon or an equals sign leads to the number that follows."""
-    return any(sign in _lead_in(text[-_LONGEST_NAME:])[0] for sign in ":=：")
+    return any(sign in _trailing(_LEAD_IN, text[-_LONGEST_NAME:]) for sign in ":=：")
 
 
-def _lead_in(text: str) -> re.Match[str]:
-    found = _LEAD_IN.search(text)
-    assert found  # it matches the empty string
-    return found
+def _trailing(pattern: re.Pattern[str], text: str) -> str:
+    """The match that ends the text. A pattern that ends in `$` would be tried again from each letter."""
+    return next((found[0] for found in pattern.finditer(text) if found.end() == len(text)), "")
 
 
 def phrase_before(text: str, follows_number: bool) -> str:
@@ -47,12 +46,10 @@ def phrase_before(text: str, follows_number: bool) -> str:
     if follows_number:
         text = _GLUED_UNIT.sub("", text)
     text = text[-2 * _LONGEST_NAME :]
-    lead_in = _lead_in(text)
-    found = _NAME.search(text, 0, lead_in.start())
-    assert found  # it matches the empty string
-    phrase = found[0].rpartition(" - ")[2].rpartition(". ")[2]
+    lead_in = _trailing(_LEAD_IN, text)
+    phrase = _trailing(_NAME, text.removesuffix(lead_in)).rpartition(" - ")[2].rpartition(". ")[2]
     phrase = _NOISE.sub("", phrase.lstrip(" -.").rstrip(" -"))
-    if lead_in[0].startswith("=") and " " in phrase and not phrase.endswith(")"):
+    if lead_in.startswith("=") and " " in phrase and not phrase.endswith(")"):
         *before, last = phrase.split()
         phrase = f"{before[-1]} {last}" if before[-1].lower() in _QUALIFIERS else last
     return phrase if re.match(r"\d?[^\W\d]", phrase) and len(phrase) <= _LONGEST_NAME else ""
@@ -73,7 +70,7 @@ def metric_name(phrase: str) -> str:
 def name_after(text: str) -> str:
     """`tok/s` in `| 1134 tok/s |`."""
     found = _NAME_AFTER.match(text)
-    return found[1] if found else ""
+    return found[1].rstrip() if found else ""
 
 
 def metric_before_counter(phrase: str) -> str:

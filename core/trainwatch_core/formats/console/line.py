@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Literal
 
 from trainwatch_core.formats.console.pieces import NESTED
@@ -12,16 +13,20 @@ BarKind = Literal["tqdm", "keras"]
 HIDDEN = "~"  # takes the place of a clock or a path, whose digits are no figures
 _LONGEST_LINE = 1 << 14
 _MOST_NUMBERS = 500
+_MOST_GRAMMAR_WORDS = 5  # a line with more is prose: a model's answer, or a long warning
 
-_HOST = re.compile(r"(?:localhost|\d+(?:\.\d+){3}|[a-z][a-z-]*[\d-]+(?:\.[a-z][\w.-]*)?): ?(?= |\w+:? +\d|Trace)")
+_GRAMMAR_WORD = re.compile(" (?:the|an?|is|are|was|be|has|have|of|to|and|that|this|which|we|you|he|she|they|so)(?= )")
+_HOST = re.compile(
+    r"(?:localhost|\d+(?:\.\d+){3}|[a-z][a-z-]*+[\d-]*+(?<![a-z])(?:\.[a-z][\w.-]*)?): ?(?= |\w+:? +\d|Trace)"
+)
 _LAUNCHER = re.compile(
     r"(?: *\d+: (?= *[^\s\d]))?(?:\(\w+ pid=\d+[^)]*\) ?)?(?:\[(?:rank ?(?P<rank>\d{1,9})|default\d+)\]:? ?)?",
     re.IGNORECASE | re.ASCII,
 )
 _FIGURES = r"(?:, (?P<figures>(?:[^\[\]]|\[[^\[\]]*\])*+))?(?P<close>\]|$)"
 _TQDM = re.compile(
-    r"(?<![\d.])(?:\d+%\|[^|]*\| *(?:(?P<done>\d+)/(?P<of>\d+)|\S+)|(?P<endless>\d+)[a-z]{2,8}(?= \[\d+:\d\d))"
-    rf" \[[\d:]+[^,\]]*(?:,[^,\]]*)?{_FIGURES}",
+    r"(?<![\d.])(?:\d+%\|[^|]*\| *(?:(?P<done>\d+)/(?P<of>\d+)|[^\s|]+)|(?P<endless>\d+)[a-z]{2,8}(?= \[\d+:\d\d))"
+    rf" \[[\d:][^,\[\]]*+(?:,[^,\[\]]*+)?{_FIGURES}",
     re.ASCII,
 )
 _RULED = re.compile(r"(?<!\d)\d+% [━╸─]+ (?P<done>\d+)/(?P<of>\d+).*", re.ASCII)  # Ultralytics
@@ -44,7 +49,7 @@ _NUMBER = re.compile(
 class Line:
     """A slot is the place of a number in `spans`. Those of the prefix, the bar and the date come after the others."""
 
-    body: str  # as long as the text, with the prefix and the bar blanked out
+    body: str  # the text, with the prefix and the bar blanked out and any prose cut off
     texts: list[str] = field(default_factory=list)  # before each number, and after the last
     spans: list[Span] = field(default_factory=list)
     is_whole: list[bool] = field(default_factory=list)  # of each number: whether it is written as an integer
@@ -94,8 +99,7 @@ def lines_in(text: str) -> list[Line]:
 def _taken_apart(text: str, bar: re.Match[str] | None, offset: int, is_nested: bool = False) -> Line:
     prefix = _prefix(text)
     body = _blanked(text.replace(NESTED, " "), 0, prefix.end(), " ")
-    if bar:
-        body = _without_bar(body, bar)
+    body = _without_prose(_without_bar(body, bar) if bar else body)
     date = _DATE.search(body)
     line = Line(_NO_FIGURES.sub(lambda found: HIDDEN * len(found[0]), body))
     _find_numbers(line)
@@ -109,6 +113,14 @@ def _taken_apart(text: str, bar: re.Match[str] | None, offset: int, is_nested: b
         line.date = tuple(slot for slot in slots if slot is not None)
     line.spans = [(start + offset, end + offset) for start, end in line.spans]
     return line
+
+
+def _without_prose(body: str) -> str:
+    """Prose is cut off at the last divider before it, as a sample may follow the figures of a report."""
+    words = list(islice(_GRAMMAR_WORD.finditer(body), _MOST_GRAMMAR_WORDS + 1))
+    if len(words) <= _MOST_GRAMMAR_WORDS:
+        return body
+    return body[: max(0, *(body.rfind(divider, 0, words[0].start()) for divider in "|,\t"))]
 
 
 def _find_numbers(line: Line) -> None:

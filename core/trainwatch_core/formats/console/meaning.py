@@ -11,15 +11,15 @@ from trainwatch_core.formats.console.slots import Slots
 from trainwatch_core.names.spelling import word_set
 
 _SOURCE_CODE = re.compile(
-    r"\{[\w.\[\]()]+(?::[\d.,<>]*[defg%]?)?\}|%[\d.]*[df]\b.*['\"]|\b(?:print|range|self\.\w+)\(|[\w)] == \w"
+    r"\{[\w.\[\]()]+(?::[\d.,<>]*[defg%]?)?\}|%[\d.]*[df]\b[^%]*['\"]|\b(?:print|range|self\.\w+)\(|[\w)] == \w"
     r"|^\s*(?:# |def |if .*:$|for \w+ in |return |assert |import |File \")"
 )
-_LOG_LEVEL = re.compile(r".*\b(?:INFO|DEBUG|WARNING)\b")
-_OVERFLOW = re.compile(r"overflow\b.*(?:skipping step|ignoring gradient)", re.IGNORECASE)
+_LOG_LEVEL = re.compile(r"\b(?:INFO|DEBUG|WARNING)\b")
+_OVERFLOW = re.compile(r"overflow\b.{0,200}(?:skipping step|ignoring gradient)", re.IGNORECASE)
 _NEW_SCALE = re.compile(r"(?:reducing|scale) to:? *$", re.IGNORECASE)
 _SETTING = re.compile(r"batch.?size|\bseed\b|weight.decay|workers|(?:output|save|data|log).(?:dir|path)|Namespace\(")
 _LOSS = re.compile(r"loss(?!.?(?:scal|weight))", re.IGNORECASE)
-_BOX_CELL = re.compile(r"\s*\| *([A-Za-z][\w/ ().-]*?) *\| *(\S*) *\|\s*")
+_BOX_CELL = re.compile(r"\s*\| *([A-Za-z](?: *+[\w/().-])*+) *\| *+([^\s|]*) *\|\s*")
 _BORDER = re.compile(r"\s*-{10,}\s*")
 
 # A line that opens with one of these repeats what was reported, or tells of another time.
@@ -58,7 +58,7 @@ def _of_fixed_form(line: Line) -> Layout | None:
 def from_texts(texts: Sequence[str], is_whole: Sequence[bool], step_key: str | None) -> Layout | None:
     slots = Slots(texts, is_whole, step_key)
     layout, text = slots.layout, " ".join(texts)
-    opening = re.findall(r"[^\W\d]+", _LOG_LEVEL.sub("", slots.opening).lower())
+    opening = re.findall(r"[^\W\d]+", _LOG_LEVEL.split(slots.opening)[-1].lower())
     if any(labels.counter_kind(word) for word in opening):  # `val_step 3`
         opening += [part for word in opening if labels.counter_kind(word) for part in word.split("_")[:-1]]
     layout.is_evaluation = _says_evaluation(opening)

@@ -13,7 +13,7 @@ from trainwatch_core.formats.transcript import ANSI_BYTES
 
 NESTED = "\x01"  # stands for the cursor moving up, which follows a progress bar that is drawn below another
 _CURSOR_UP = b"\x1b[A"
-_CRLF = re.compile(rb"\r+\n")
+_CRLF = re.compile(rb"\r(?<!\r\r)\r*+\n")
 _THOUSANDS = re.compile(rb",(?=\d{3}(?!\d))(?:(?<=[^\d.:]\d,)|(?<=[^\d.:]\d\d,)|(?<=[^\d.:]\d{3},))")
 _LONGEST_NUMBER = 40
 _MOST_EXACT_DIGITS = 15

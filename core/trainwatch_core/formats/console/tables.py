@@ -12,7 +12,7 @@ from trainwatch_core.formats.console.meaning import from_texts
 from trainwatch_core.formats.console.report import Report
 
 _CELL = re.compile(r"No log|[^\s|│┃]+")
-_WIDE_DIVIDER = re.compile(r"\s*[|│┃\t]\s*| {2,}")
+_WIDE_DIVIDER = re.compile(r" ?[|│┃\t][\s|│┃]*|  [\s|│┃]*")
 _FIGURE = re.compile(rf"[-+]?\.?\d[\w.:/%+-]*|(?i:nan|inf)|{HIDDEN}+|-+|None|No log|all")
 _COLUMN_NAME = re.compile(r"[^\W\d][\w/@().%#: -]{0,30}")
 _FEWEST_COLUMNS = 2
@@ -58,7 +58,7 @@ class Headers:
 
 
 def _after_prefix(body: str) -> str:
-    return re.sub(rf"^\W*{HIDDEN}+(?:.*?\b(?:INFO|DEBUG)\b\]?:?)?", "", body)
+    return re.sub(rf"^[^\w{HIDDEN}]*{HIDDEN}(?:\W*{HIDDEN})?(?:.*?\b(?:INFO|DEBUG)\b\]?:?)?", "", body)
 
 
 class Boxes:
