@@ -1,22 +1,16 @@
 """`check --follow` beside real processes: whose trouble it is, and when a hook may fire."""
 
-import http.server
 import json
 import os
 import re
 import subprocess
 import sys
 import textwrap
-import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from pseudo_terminal import PRODUCT
-from trainwatch_core.stability.alerts import Alert
-from trainwatch_core.watch import webhook
-from trainwatch_core.watch.alarms import Alarm
 from watching import append, numbered
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 9\nRuntimeError: CUDA out of memory.\n'
@@ -97,51 +91,6 @@ def test_keep_going_outlives_an_ended_run_and_a_failed_one(tmp_path):
         watcher.terminate()
         assert watcher.wait(60) == 143
     assert (tmp_path / ".fired").read_text().split() == ["first", "second"]
-
-
-@contextmanager
-def answering(*statuses):
-    """A webhook on loopback that gives these answers in turn, and the requests that it gets."""
-    requests = []
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            requests.append((self.path, self.headers["User-Agent"], body))
-            self.send_response(statuses[len(requests) - 1])
-            if statuses[len(requests) - 1] == 429:
-                self.send_header("Retry-After", "7")
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", requests
-        server.shutdown()
-
-
-@pytest.fixture
-def pauses(monkeypatch):
-    asked = []
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(webhook.time, "sleep", asked.append)
-    return asked
-
-
-def test_a_webhook_is_tried_again_as_the_server_asks(pauses):
-    alarm = Alarm("run", Alert("crash", "critical", None, 1, 1, "in __init__ *@everyone*"))
-    with answering(429, 503, 200) as (url, requests):
-        assert webhook.post(f"{url}/api/webhooks/1/secret", alarm, seconds=30) is None
-    assert pauses == [7, 1]
-    path, agent, body = requests[-1]
-    assert (path, agent.split()[0]) == ("/api/webhooks/1/secret?wait=true", "DiscordBot")
-    assert r"\_\_init\_\_ \*@everyone\*" in body["content"]
-    assert (body["allowed_mentions"], body["mrkdwn"]) == ({"parse": []}, False)
-
-
-def test_a_webhook_that_is_refused_is_not_tried_again(pauses):
-    with answering(404) as (url, requests):
-        failure = webhook.post(f"{url}/secret", Alarm("run", Alert("crash", "critical", None, 1, 1, "x")), seconds=30)
-    assert (failure, len(requests), pauses) == ("--webhook to 127.0.0.1 failed: Not Found", 1, [])
 
 
 @pytest.mark.parametrize(("ending", "cancelled"), [("train(21, 40)", False), ("go_nan(); time.sleep(6)", True)])

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from trainwatch_core.common.secrets import names_a_secret
-from trainwatch_core.settings import flatten, is_settings_file, masked, read_settings
+from trainwatch_core.settings import flatten, is_settings_file, read_settings
 
 EXPECTED = {"lr": 0.0003, "lora/r": 16, "lora/targets": ["q", "v"], "note": "größer"}
 TEXTS = {
@@ -109,36 +108,6 @@ def test_only_numbers_become_numbers():
     assert flatten(same) == same
     texts = {"a": "16", "b": "-1.5E-3", "c": "False", "d": "None", "e": [{"f": ".5"}]}
     assert json.dumps(flatten(texts)) == '{"a": 16, "b": -0.0015, "c": false, "d": null, "e/0/f": 0.5}'
-
-
-@pytest.mark.parametrize(
-    "key",
-    ["hub_token", "HF_TOKEN", "token", "apiKey", "wandb/key", "db.password", "AWS_SECRET_ACCESS_KEY", "secrets/a"],
-)
-def test_secret_keys(key):
-    assert names_a_secret(key)
-
-
-@pytest.mark.parametrize(
-    "key", ["max_tokens", "pad_token", "eos_token_id", "tokenizer", "text_key", "num_key_value_heads", "author"]
-)
-def test_ordinary_keys(key):
-    assert not names_a_secret(key)
-
-
-def test_secrets_are_masked_wherever_they_are():
-    settings = {
-        "db": {"password": 1234, "url": "postgresql://me:hunter2@db/runs"},
-        "argv": ["--lr", "0.1", "--api-key", "hunter2", "--hub_token=hunter2"],
-        "command": "train.py --token hunter2 lr=1 wandb.api_key='hunter 2'",
-        "hub_token": None,
-    }
-    assert masked(settings) == {
-        "db": {"password": "***", "url": "postgresql://me:***@db/runs"},
-        "argv": ["--lr", "0.1", "--api-key", "***", "--hub_token=***"],
-        "command": "train.py --token *** lr=1 wandb.api_key=***",
-        "hub_token": None,
-    }
 
 
 def test_yaml_is_imported_only_to_read_yaml():

@@ -2,17 +2,28 @@
 
 import json
 import math
+from collections.abc import Callable
+
+from trainwatch_core.common.secrets import Masker
 
 
 def dumps(value: object, indent: int | None = None) -> str:
-    return json.dumps(_spell_nonfinite(value), indent=indent, allow_nan=False)
+    """For all that leaves the program: secrets in its texts are masked."""
+    return json.dumps(_prepared(value, Masker().text), indent=indent, allow_nan=False)
 
 
-def _spell_nonfinite(value: object) -> object:
+def dumps_verbatim(value: object) -> str:
+    """For text that must stay exact, such as the row of a data set that the user asked to see."""
+    return json.dumps(_prepared(value, lambda text: text), allow_nan=False)
+
+
+def _prepared(value: object, prepare_text: Callable[[str], str]) -> object:
+    if isinstance(value, str):
+        return prepare_text(value)
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if isinstance(value, dict):
-        return {key: _spell_nonfinite(item) for key, item in value.items()}
+        return {key: _prepared(item, prepare_text) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_spell_nonfinite(item) for item in value]
+        return [_prepared(item, prepare_text) for item in value]
     return value

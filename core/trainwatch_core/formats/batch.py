@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from trainwatch_core.common.arrays import Floats, Ints, Mask
+from trainwatch_core.common.secrets import masked_text
 
 # Columns that formats add for their own purposes. No log can spell these names, as NULs never reach a parser.
 LINE = "\0line"
@@ -43,6 +44,10 @@ class Event:
     rank: int | None = None  # the one that failed, or that a launcher blames
     failure: Failure | None = None
     fields: Mapping[str, object] = field(default_factory=dict, compare=False)  # what else a start or a note says
+
+    def __post_init__(self) -> None:
+        """An error may quote a whole command line. Masked here, it is safe wherever it goes."""
+        object.__setattr__(self, "message", masked_text(self.message))
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import re
 
+from trainwatch_core.common.secrets import masked_text
 from trainwatch_core.formats.batch import Event, Failure
 
 MESSAGE_CHARACTERS = 300
@@ -50,4 +51,5 @@ def error_event(message: str, certain: bool = True, rank: int | None = None) -> 
         return Event("stop", "interrupted", rank=rank)
     if _TERMINATED.search(message):
         return Event("stop", "terminated", certain=certain, rank=rank)
-    return Event("crash", message[:MESSAGE_CHARACTERS], certain=certain, rank=rank, failure=failure_of(message))
+    shown = masked_text(message)[:MESSAGE_CHARACTERS]
+    return Event("crash", shown, certain=certain, rank=rank, failure=failure_of(message))

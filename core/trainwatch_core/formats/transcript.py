@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import IO, Literal, NamedTuple
 
+from trainwatch_core.common.secrets import masked_text
+
 _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,999}(?:\x07|\x1b\\))"
 ANSI = re.compile(_ESCAPES + r"|\x08+")
 ANSI_BYTES = re.compile(_ESCAPES.encode())
@@ -67,13 +69,13 @@ class Transcript:
         return text[start:]
 
     def line(self, number: int) -> str:
-        """Without colours, and with the last of any redraws."""
+        """Without colours or secrets, and with the last of any redraws."""
         with self._lock:
             block = bisect_right(self._first_lines, number) - 1
             place = number - self._first_lines[block]
             lines = self._stored_lines(block) if block < len(self._store) else self._newest().split(b"\n", place + 1)
         text = lines[place][:_KEPT_OF_A_LINE] if place < len(lines) else b""
-        return _as_text(text)[:_SHOWN_CHARACTERS].expandtabs()
+        return masked_text(_as_text(text))[:_SHOWN_CHARACTERS].expandtabs()
 
     def _newest(self) -> bytes:
         return self._recent + _last_drawn(self._open + self._unfinished)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from importlib import resources
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,7 @@ import jinja2
 from trainwatch_core.charts.curves import Curve
 from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.charts.viewport import BY_STEP, Viewport
+from trainwatch_core.common.secrets import Masker
 from trainwatch_core.common.text import number, plural, printable
 from trainwatch_core.common.whole_file import whole_file
 from trainwatch_core.compare.charts import ChartOf, chosen_charts, counterpart, marks_of, ruler_of
@@ -64,8 +66,9 @@ def write_report(snapshot: Snapshot, path: Path, charts: Sequence[ChartOf] = ())
 
 
 def _template() -> jinja2.Template:
+    as_text = partial(_as_text, Masker())
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined, finalize=_as_text
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined, finalize=as_text
     )
     environment.filters |= {"number": number, "plural": plural, "whole": "{:,}".format}
     environment.filters["setting"] = lambda value: spelled(value)[:_LONGEST_VALUE]
@@ -74,9 +77,9 @@ def _template() -> jinja2.Template:
     return environment.from_string((resources.files(__package__) / "report.html").read_text("utf-8"))
 
 
-def _as_text(value: object) -> object:
-    """Escaping deals with markup. This deals with control characters, such as those that turn text around."""
-    return "\n".join(map(printable, value.split("\n"))) if type(value) is str else value
+def _as_text(masker: Masker, value: object) -> object:
+    """Escaping deals with markup. This deals with secrets, and control characters such as those that reverse text."""
+    return "\n".join(map(printable, masker.text(value).split("\n"))) if type(value) is str else value
 
 
 def _view_of(run: RunView) -> Viewport:

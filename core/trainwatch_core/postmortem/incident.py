@@ -8,6 +8,7 @@ import numpy as np
 
 from trainwatch_core import names
 from trainwatch_core.charts.viewport import Span
+from trainwatch_core.common.secrets import masked_text
 from trainwatch_core.common.text import number, plural
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.stability.alerts import Alert, Severity
@@ -88,7 +89,7 @@ def postmortem(run: RunView, incident: Incident) -> Postmortem:
         span=_span(run, moves[0].key, max(alert.raised for alert in incident.alerts)),
         metrics=_charted(run, [*dict.fromkeys(run.present(own, roles.loss, roles.grad_norm, roles.lr, *others))]),
         moves=moves,
-        batch=tuple(map(str, with_batch.batch or ())),
+        batch=tuple(masked_text(str(item)) for item in with_batch.batch or ()),
         batch_step=with_batch.step,
         console=_console(run, lead),
         checkpoint_note=run.checkpoint_notes.get(incident.number, ""),

@@ -19,7 +19,7 @@ _FLATTENED_FROM = 30  # times the bulk's range; an outlier beyond it is marked a
 
 
 @dataclass(frozen=True)
-class Shape:
+class CurvePaths:
     ink: str
     line: str  # path data
     band: str
@@ -40,7 +40,7 @@ class Figure:
     width: int
     height: int
     box: tuple[int, int, int, int]  # left, top, right, bottom
-    shapes: list[Shape]
+    shapes: list[CurvePaths]
     legend: list[tuple[str, str]]
     x_ticks: list[Label]
     y_ticks: list[Label]
@@ -81,7 +81,7 @@ def figure(
         width=width,
         height=height,
         box=box,
-        shapes=[_shape(piece, left, y_of(piece.columns.mean), y_of(piece.low), y_of(piece.high)) for piece in pieces],
+        shapes=[_paths(piece, left, y_of(piece.columns.mean), y_of(piece.low), y_of(piece.high)) for piece in pieces],
         legend=[(curve.label, curve.ink) for curve in curves] if len(curves) > 1 else [],
         x_ticks=[Label(x_of(place), height - 4, text) for place, text in x_ticks(view, span, width // _PIXELS_A_TICK)],
         y_ticks=[Label(left - 6, float(y_of(np.array(value))), text) for value, text in scale.ticks(_Y_TICKS)],
@@ -98,7 +98,7 @@ def _scale(pieces: list[Piece], log: bool | None) -> Scale:
     return Scale(float(low), float(high), bulk.log) if abs(high) + abs(low) < (299 if bulk.log else 1e300) else bulk
 
 
-def _shape(piece: Piece, left: int, means: Floats, lows: Floats, highs: Floats) -> Shape:
+def _paths(piece: Piece, left: int, means: Floats, lows: Floats, highs: Floats) -> CurvePaths:
     known = np.isfinite(means)
     xs = (left + piece.columns.places).tolist()
     starts = known & ~np.r_[False, known[:-1]]  # a NaN breaks the line
@@ -110,4 +110,4 @@ def _shape(piece: Piece, left: int, means: Floats, lows: Floats, highs: Floats) 
     band = "".join(
         f"M{x} {low:g}V{high:g}" for x, low, high in zip(xs, lows.tolist(), highs.tolist(), strict=True) if low > high
     )
-    return Shape("abandoned" if piece.part.abandoned else piece.curve.ink, line, band)
+    return CurvePaths("abandoned" if piece.part.abandoned else piece.curve.ink, line, band)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from trainwatch_core.common.address import is_address, parse_address
+from trainwatch_core.common.secrets import masked_text
 from trainwatch_core.recording.complaints import Complaints
 from trainwatch_core.recording.config import recordable
 from trainwatch_core.recording.measurement import Fields, Measurement
@@ -158,7 +159,7 @@ def _ending(error: BaseException | None) -> Fields:
     if error is None:
         return {"event": "finish"}
     message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return {"event": "crash", "message": message[:_LONGEST_MESSAGE]}
+    return {"event": "crash", "message": masked_text(message)[:_LONGEST_MESSAGE]}
 
 
 def _stopped(message: str) -> Fields:

@@ -29,7 +29,7 @@ def encode(fields: Fields) -> bytes:
             return line
     except orjson.JSONEncodeError:  # a lone surrogate, or an integer beyond 64 bits
         pass
-    return f"{strict_json.dumps(fields)}\n".encode()
+    return f"{strict_json.dumps_verbatim(fields)}\n".encode()
 
 
 def training_loss_among(metrics: Iterable[str]) -> str | None:

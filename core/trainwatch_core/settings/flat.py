@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from trainwatch_core.common.limits import NESTING
+from trainwatch_core.common.secrets import masked_text
 
 MOST_SETTINGS = 5_000
 MOST_ITEMS = 1_000  # a longer list or inner table is data, such as id2label, and only its length is kept
@@ -49,7 +50,7 @@ def _plain(key: str, value: object) -> object:
         return value if abs(value) < _LARGEST_INTEGER else f"({value.bit_length():,}-bit integer)"
     text = str(value)
     if len(text) > LONGEST_TEXT:
-        return text[:LONGEST_TEXT] + "…"
+        return masked_text(text)[:LONGEST_TEXT] + "…"
     if text in _CONSTANTS:
         return _CONSTANTS[text]
     if _INTEGER.fullmatch(text):

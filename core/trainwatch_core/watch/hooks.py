@@ -12,10 +12,12 @@ from contextlib import suppress
 
 from trainwatch_core.common import strict_json
 from trainwatch_core.common.errors import TrainwatchError
+from trainwatch_core.common.secrets import masked_text
 from trainwatch_core.watch.alarms import Alarm
 
 HOOK_SECONDS = 30.0
 _VARIABLE_CHARACTERS = 8192
+_ERROR_CHARACTERS = 200
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)
 _SPARE_DESCRIPTORS = 12  # starting a command takes eight for a moment
 _RETRY_SECONDS = 0.2
@@ -89,17 +91,15 @@ def _start(command: str, variables: dict[str, str]) -> "subprocess.Popen[bytes]"
             time.sleep(_RETRY_SECONDS)
 
 
+def _as_variable(value: object) -> str:
+    text = masked_text(str(value)).replace("\0", "")
+    return text.encode(errors="replace").decode()[:_VARIABLE_CHARACTERS]
+
+
 def _run_command(command: str, alarm: Alarm) -> str | None:
     """The command line is the user's own. Nothing from the log is ever put into it."""
     fields = alarm.to_json()
-    variables = {
-        f"TRAINWATCH_{key.upper()}": str(value)
-        .replace("\0", "")
-        .encode(errors="replace")
-        .decode()[:_VARIABLE_CHARACTERS]
-        for key, value in fields.items()
-        if value is not None
-    }
+    variables = {f"TRAINWATCH_{key.upper()}": _as_variable(value) for key, value in fields.items() if value is not None}
     try:
         process = _start(command, variables)
     except OSError as error:
@@ -115,5 +115,5 @@ def _run_command(command: str, alarm: Alarm) -> str | None:
             return f"--on-alert was stopped after {HOOK_SECONDS:g} s"
     if not process.returncode:
         return None
-    last_words = errors.decode(errors="replace").strip().rpartition("\n")[2][:200]
+    last_words = masked_text(errors.decode(errors="replace").strip().rpartition("\n")[2])[:_ERROR_CHARACTERS]
     return f"--on-alert ended with status {process.returncode}: {last_words}".rstrip(": ")
