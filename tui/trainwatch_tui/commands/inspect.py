@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif isinstance(report, ModelReport):
         report = _model(report, arguments)
     if arguments.json:
-        print(strict_json.dumps(report.to_json()))
+        print(strict_json.dumps_verbatim(report.to_json()))
     return int(report.has_errors)
 
 
@@ -102,7 +102,7 @@ def _print_row(report: "TableReport", arguments: argparse.Namespace) -> None:
         row = replace(row, record={column.key: row.record.get(column.key) for column in report.columns})
     if arguments.json:
         values = json.loads(as_text(row.record))
-        print(strict_json.dumps({"schema": 1, "row": row.number, "values": values}))
+        print(strict_json.dumps_verbatim({"schema": 1, "row": row.number, "values": values}))
     else:
         printer = LinePrinter()
         printer.print(row_page(report, row, printer.layout, is_whole=True).lines())
