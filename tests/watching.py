@@ -87,7 +87,7 @@ class Pieces(BufferedSource):
 def read_pieces(pieces, config=None):
     """The snapshot after the last piece, having taken one after each."""
     session, source = Session(config or Config(), following=False), Pieces()
-    session.add(source, "run")
+    session.sources.add_stream(source, "run")
     for piece in pieces:
         source.due = piece.encode() if isinstance(piece, str) else piece
         session.read_to_end()
@@ -115,7 +115,7 @@ class Watcher:
 
     def __exit__(self, *_):
         self.session.close()
-        self.session.close_record()
+        self.session.sources.close_record()
 
     def look(self, after=0):
         self.skipped_seconds += after

@@ -1,5 +1,4 @@
 import json
-import os
 
 import numpy as np
 import pytest
@@ -169,17 +168,3 @@ def test_logs_named_for_their_runs_count_whatever_their_format(tmp_path):
     for name in ("baseline.jsonl", "baseline.csv", "bigger.csv"):
         write(tmp_path / name, numbered([1]) if name.endswith("jsonl") else "step,loss\n1,2\n")
     assert [(run.name, run.format) for run in read_all(tmp_path).runs] == [("baseline", "jsonl"), ("bigger", "csv")]
-
-
-def test_the_newest_runs_of_a_sweep_are_shown_first_but_not_yet_vouched_for(tmp_path, follow):
-    for number in range(60):
-        write(tmp_path / f"run{number}" / "metrics.jsonl", numbered([1, 2]))
-        os.utime(tmp_path / f"run{number}", (number % 30, number % 30))
-    watcher = follow(tmp_path)
-    watcher.session.advance()
-    glance = watcher.session.view()
-    assert {"run29", "run59"} < {run.name for run in glance.runs} < {f"run{n}" for n in range(60) if n % 30 > 26}
-    assert (glance.loaded, glance.notices, {run.loading for run in glance.runs}) == (0, (), {True})
-    whole = watcher.look()
-    assert [run.name for run in whole.runs] == [run.name for run in read_all(tmp_path).runs]
-    assert (whole.loaded, {run.loading for run in whole.runs}) == (None, {False})

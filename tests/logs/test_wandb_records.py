@@ -11,7 +11,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 from trainwatch_core.formats.base import ReadOptions
 from trainwatch_core.formats.rows import flatten
-from trainwatch_core.formats.spans import groups, match_checksums
+from trainwatch_core.formats.spans import groups
 from trainwatch_core.formats.wandb import WandbFile
 
 BLOCK = 1 << 15
@@ -85,22 +85,6 @@ def test_a_changed_byte_costs_the_rest_of_its_block_and_misreads_nothing(share, 
     assert kept == [row for row in whole if row in kept]
     assert len(kept) >= len(whole) - BLOCK // 1000 - 2
     assert (skipped > 0) == (len(kept) < len(whole))
-
-
-@given(st.lists(st.binary(max_size=9), min_size=1, max_size=9), st.sets(st.integers(0, 8)))
-def test_sound_spans_take_one_checksum_and_unsound_ones_are_named(spans, spoiled):
-    data = b"".join(b"frame" + span for span in spans)
-    stops = np.cumsum([5 + len(span) for span in spans])
-    is_sound = [place not in spoiled for place in range(len(spans))]
-    expected = np.array([zlib.crc32(span + b"!" * (not sound)) for span, sound in zip(spans, is_sound, strict=True)])
-    calls = []
-
-    def crc(part, before):
-        calls.append(part)
-        return zlib.crc32(part, before)
-
-    assert match_checksums(data, stops - list(map(len, spans)), stops, expected, crc, 5).tolist() == is_sound
-    assert len(calls) == 1 or not all(is_sound)
 
 
 def test_labels_that_end_alike_are_grouped_apart():

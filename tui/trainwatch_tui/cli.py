@@ -61,7 +61,6 @@ def _run(words: list[str]) -> int:
     command = importlib.import_module(f"trainwatch_tui.commands.{name}")
     command.add_arguments(parser)
     arguments = parser.parse_args(words)
-    if name in COMMANDS:  # the dashboard has something more urgent to do first
-        interpreter.tune()
+    interpreter.tune()
     status: int = command.run(arguments)
     return status

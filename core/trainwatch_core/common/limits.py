@@ -11,3 +11,4 @@ CONNECTIONS = RANKS
 FOLDER_ENTRIES = 100_000  # in all the folders below one that was named
 FOLDER_FILES = 5_000  # that may be logs, in one folder, not counting those of ranks
 STEP = 8e12
+NOTES = 2_000  # of one kind in a run, such as the batches that the Recorder wrote down

@@ -18,7 +18,7 @@ _NO_PREFERENCE = 1_000
 class Launch:
     logs: list[Log]  # in the order in which to read them
     folder: Path
-    home: Path  # where its checkpoints are
+    run_folder: Path  # where its checkpoints are
     identity: str
 
     @property
@@ -46,7 +46,7 @@ class Launch:
 
 
 @dataclass(eq=False)
-class Draft:
+class RunCandidate:
     """A run, as discovery puts it together."""
 
     launches: list[Launch]  # they give the curves; the oldest is first
@@ -57,7 +57,7 @@ class Draft:
     def first(self) -> Launch:
         return self.launches[0]
 
-    def absorb(self, other: "Draft") -> None:
+    def absorb(self, other: "RunCandidate") -> None:
         self.consoles += other.consoles
         self.lesser += [*other.launches, *other.lesser]
 
@@ -88,7 +88,7 @@ def _launch(folder: Path, name: str, logs: list[Log]) -> Launch:
     first, identity = logs[0], f"{folder}\0{name}"
     if first.stored:
         return Launch(
-            logs, folder / first.stored.key, absolute(first.stored.home or folder / first.stored.key), identity
+            logs, folder / first.stored.key, absolute(first.stored.run_folder or folder / first.stored.key), identity
         )
     if first.path.suffix == ".wandb":
         logs.sort(key=lambda log: log.folder.name.removeprefix("offline-"))
@@ -98,7 +98,7 @@ def _launch(folder: Path, name: str, logs: list[Log]) -> Launch:
         logs = sorted(map(_with_split, logs), key=_event_order)
     else:
         logs.sort(key=lambda log: (log.format is None and log.is_console, log.placement.rank, -log.size))
-    return Launch(logs, folder, layout.home_of(logs[0].folder / logs[0].path.name), identity)
+    return Launch(logs, folder, layout.run_folder_of(logs[0].folder / logs[0].path.name), identity)
 
 
 def _with_split(log: Log) -> Log:

@@ -88,7 +88,7 @@ def natural_order(name: str) -> tuple[list[int], str]:
     return [int(number) for number in _NUMBER.findall(name)], name
 
 
-def home_of(path: Path) -> Path:
+def run_folder_of(path: Path) -> Path:
     """The run's own folder, above any that merely holds its logs or one of its checkpoints."""
     folder, is_events = path.parent, is_event_file(path)
     if CHECKPOINT.fullmatch(folder.name) or (is_events and folder.name in SPLIT_FOLDERS):

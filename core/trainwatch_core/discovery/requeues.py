@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from trainwatch_core.discovery import layout
-from trainwatch_core.discovery.launches import Draft, Launch
+from trainwatch_core.discovery.launches import Launch, RunCandidate
 from trainwatch_core.discovery.samples import Samples
 from trainwatch_core.settings import is_incidental
 
@@ -14,25 +14,25 @@ _SHARE_UNLOGGED = 0.1
 SettingsOf = Callable[[Launch], Mapping[str, object]]
 
 
-def join_requeues(drafts: list[Draft], samples: Samples, settings_of: SettingsOf) -> list[Draft]:
-    series: dict[object, list[Draft]] = defaultdict(list)
-    for draft in drafts:
-        if draft.first.has_metrics and (name := _series_of(draft.first)):
-            series[name].append(draft)
+def join_requeues(candidates: list[RunCandidate], samples: Samples, settings_of: SettingsOf) -> list[RunCandidate]:
+    series: dict[object, list[RunCandidate]] = defaultdict(list)
+    for candidate in candidates:
+        if candidate.first.has_metrics and (name := _series_of(candidate.first)):
+            series[name].append(candidate)
     joined = set()
     for members in (members for members in series.values() if len(members) > 1):
-        members.sort(key=lambda draft: _launch_order(draft.first))
-        runs: list[Draft] = []
-        for draft in members:
-            earlier = reversed(runs) if _is_resumed(draft.first, samples) else ()
-            if run := next((run for run in earlier if _continues(draft.first, run, samples, settings_of)), None):
-                run.launches += draft.launches
-                run.consoles += draft.consoles
-                run.lesser += draft.lesser
-                joined.add(draft)
+        members.sort(key=lambda candidate: _launch_order(candidate.first))
+        runs: list[RunCandidate] = []
+        for candidate in members:
+            earlier = reversed(runs) if _is_resumed(candidate.first, samples) else ()
+            if run := next((run for run in earlier if _continues(candidate.first, run, samples, settings_of)), None):
+                run.launches += candidate.launches
+                run.consoles += candidate.consoles
+                run.lesser += candidate.lesser
+                joined.add(candidate)
             else:
-                runs.append(draft)
-    return [draft for draft in drafts if draft not in joined]
+                runs.append(candidate)
+    return [candidate for candidate in candidates if candidate not in joined]
 
 
 def _series_of(launch: Launch) -> object:
@@ -58,7 +58,7 @@ def _is_resumed(launch: Launch, samples: Samples) -> bool:
     return len(sample.steps) > 0 and int(sample.steps[0]) > (sample.interval or 1) + 1
 
 
-def _continues(launch: Launch, run: Draft, samples: Samples, settings_of: SettingsOf) -> bool:
+def _continues(launch: Launch, run: RunCandidate, samples: Samples, settings_of: SettingsOf) -> bool:
     previous = run.launches[-1]
     start, opening = int(samples.of(launch.first).steps[0]), samples.of(run.first.first)
     if not len(opening.steps) or start <= opening.steps[0] or _differ(settings_of(launch), settings_of(previous)):

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from trainwatch_core.common import limits
 from trainwatch_core.discovery import layout
-from trainwatch_core.discovery.joining import best_of_each_home, join_consoles, join_twins
-from trainwatch_core.discovery.launches import Draft, Launch, launches_of
+from trainwatch_core.discovery.joining import best_of_each_folder, join_consoles, join_twins
+from trainwatch_core.discovery.launches import Launch, RunCandidate, launches_of
 from trainwatch_core.discovery.plans import RunPlan, plans_of
 from trainwatch_core.discovery.requeues import join_requeues
 from trainwatch_core.discovery.samples import Samples
-from trainwatch_core.discovery.walk import Findings, Walker
+from trainwatch_core.discovery.walk import FoundFiles, Walker
 from trainwatch_core.formats.base import ReadOptions
 from trainwatch_core.names import Roles
 from trainwatch_core.settings import SettingsFiles, flatten
@@ -23,17 +23,12 @@ class Search:
         self.settings_files = SettingsFiles()
         self.notices: list[str] = []
         self.folders: dict[Path, list[Path]] = {}  # those that were searched, each with any that were passed over in it
-        self.has_only_glanced = False
         self._following = following
         self._walker = Walker()
 
-    def plans(self, paths: Sequence[Path], may_glance: bool = False) -> list[RunPlan]:
-        """Each path is a file, a folder, or either one that does not exist yet.
-
-        If it `may_glance`, then of very many folders side by side it searches only the newest few.
-        """
-        found = self._find(paths, may_glance)
-        self.has_only_glanced = found.is_partial
+    def plans(self, paths: Sequence[Path]) -> list[RunPlan]:
+        """Each path is a file, a folder, or either one that does not exist yet."""
+        found = self._find(paths)
         logs = {log.identity: log for log in reversed(found.logs)}
         launches = launches_of(reversed(logs.values()), self.samples)
 
@@ -41,23 +36,23 @@ class Search:
             in_files, _ = self.settings_files.read(found.settings_files.get(launch.folder, ()))
             return flatten(self.samples.of(launch.first).settings) | in_files
 
-        runs = best_of_each_home([launch for launch in launches if not launch.first.is_console])
+        runs = best_of_each_folder([launch for launch in launches if not launch.first.is_console])
         runs = join_twins(join_requeues(runs, self.samples, settings_of), self.samples)
-        consoles = [Draft([launch]) for launch in launches if launch.first.is_console]
+        consoles = [RunCandidate([launch]) for launch in launches if launch.first.is_console]
         consoles = join_consoles(join_requeues(consoles, self.samples, settings_of), runs, self.samples)
         order = {launch: place for place, launch in enumerate(launches)}
-        drafts = sorted([*runs, *filter(_may_be_a_run, consoles)], key=lambda draft: order[draft.first])
+        candidates = sorted([*runs, *filter(_may_be_a_run, consoles)], key=lambda candidate: order[candidate.first])
         self.notices = found.notices
-        return self._within_limit(plans_of(drafts, found.settings_files), paths)
+        return self._within_limit(plans_of(candidates, found.settings_files), paths)
 
-    def _find(self, paths: Sequence[Path], may_glance: bool) -> Findings:
-        found = Findings()
+    def _find(self, paths: Sequence[Path]) -> FoundFiles:
+        found = FoundFiles()
         named: list[Path] = []
         for path in paths:
             if os.path.isdir(path):  # noqa: PTH112 - this one never raises
                 self._walker.name(named, self._following, found)
                 named, found.passed_over = [], []
-                self._walker.walk(path, found, may_glance)
+                self._walker.walk(path, found)
                 self.folders[path] = found.passed_over
             elif path not in self.folders:  # a folder that was deleted may be made again
                 named.append(path)
@@ -76,6 +71,6 @@ class Search:
         self._walker.close()
 
 
-def _may_be_a_run(console: Draft) -> bool:
+def _may_be_a_run(console: RunCandidate) -> bool:
     log = console.first.first
     return console.first.has_metrics or log.root is None or layout.is_a_jobs_console(log.path)

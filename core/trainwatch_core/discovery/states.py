@@ -16,23 +16,23 @@ class NewestStates:
         self._written: dict[Path, dict[Path, float]] = {}
         self._chosen: dict[Path, Path] = {}
 
-    def newest(self, home: Path, entry_names: list[str]) -> Path | None:
+    def newest(self, run_folder: Path, entry_names: list[str]) -> Path | None:
         copies = {}
-        for path in [home / name / STATE_FILE for name in entry_names if CHECKPOINT.fullmatch(name)]:
+        for path in [run_folder / name / STATE_FILE for name in entry_names if CHECKPOINT.fullmatch(name)]:
             with suppress(OSError):
                 copies[path] = path.stat().st_mtime
         if STATE_FILE in entry_names:
             with suppress(OSError):
-                final = (home / STATE_FILE).stat().st_mtime
+                final = (run_folder / STATE_FILE).stat().st_mtime
                 if final > max(copies.values(), default=0) - _SAVED_TOGETHER_SECONDS:  # or an earlier run left it
-                    copies[home / STATE_FILE] = final
+                    copies[run_folder / STATE_FILE] = final
         if not copies:
             return None
-        seen, self._written[home] = self._written.get(home, {}), copies
+        seen, self._written[run_folder] = self._written.get(run_folder, {}), copies
         fresh = [path for path, written in copies.items() if seen.get(path) != written]
-        if fresh or self._chosen[home] not in copies:
-            self._chosen[home] = max(fresh or copies, key=_progress)
-        return self._chosen[home]
+        if fresh or self._chosen[run_folder] not in copies:
+            self._chosen[run_folder] = max(fresh or copies, key=_progress)
+        return self._chosen[run_folder]
 
 
 def _progress(state: Path) -> float:

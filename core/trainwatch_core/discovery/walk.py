@@ -31,16 +31,14 @@ _USUAL_LOGS = re.compile(r"\.(?:jsonl|csv|out|err|log)$|tfevents")
 _DEEPEST = 6
 _CROWDED_FILES = 1_000  # among more, only those with a log's usual name are opened
 _SHORT_HEAD_BYTES = 1 << 13
-_MANY_FOLDERS, _FOLDERS_IN_A_GLANCE = 50, 5
 
 
 @dataclass
-class Findings:
+class FoundFiles:
     logs: list[Log] = field(default_factory=list)
     settings_files: dict[Path, list[Path]] = field(default_factory=dict)  # by absolute folder
     notices: list[str] = field(default_factory=list)
     passed_over: list[Path] = field(default_factory=list)  # folders with too many files
-    is_partial: bool = False  # it was only a glance
 
 
 class Walker:
@@ -57,7 +55,7 @@ class Walker:
         while self._stores:
             self._stores.popitem()[1].close()
 
-    def walk(self, root: Path, found: Findings, may_glance: bool) -> None:
+    def walk(self, root: Path, found: FoundFiles) -> None:
         folders, budget = [(root, 0)], limits.FOLDER_ENTRIES
         for folder, depth in folders:
             entries = layout.listing(folder)
@@ -67,8 +65,6 @@ class Walker:
                 self._add_files(folder, runs, root, found)  # the rest of a W&B run's folder says the same again
                 continue
             inner = [Path(entry.path) for entry in entries if _is_folder(entry) and _is_searched(entry, depth)]
-            if may_glance and len(inner) > _MANY_FOLDERS:
-                inner, found.is_partial = sorted(inner, key=_last_change)[-_FOLDERS_IN_A_GLANCE:], True
             self._add_settings(folder, entries, found)
             self._add_state(folder, entries, root, found)
             self._add_files(folder, _candidates(folder, entries, found), root, found)
@@ -80,28 +76,28 @@ class Walker:
                 found.notices.append(f"{root}: searched only to the limit of {limit}; name a folder further down")
                 return
 
-    def name(self, paths: Sequence[Path], following: bool, found: Findings) -> None:
+    def name(self, paths: Sequence[Path], following: bool, found: FoundFiles) -> None:
         """Files that were named, or are awaited. Each brings its other ranks and the settings beside it."""
         by_folder: dict[Path, dict[str, None]] = defaultdict(dict)
         for path in paths:
             by_folder[path.parent][path.name] = None
         for folder, file_names in by_folder.items():
             entries = layout.listing(folder)
-            home = layout.home_of(absolute(folder / next(iter(file_names))))
+            run_folder = layout.run_folder_of(absolute(folder / next(iter(file_names))))
             self._add_settings(folder, entries, found)
-            self._add_settings(home, layout.listing(home) if home != absolute(folder) else [], found)
+            self._add_settings(run_folder, layout.listing(run_folder) if run_folder != absolute(folder) else [], found)
             follows_state = following and layout.STATE_FILE in file_names
-            if follows_state and self._add_state(home, layout.listing(home), None, found):
+            if follows_state and self._add_state(run_folder, layout.listing(run_folder), None, found):
                 del file_names[layout.STATE_FILE]
             ranks = [entry.name for entry in entries if layout.split_rank(entry.name)[0] in file_names]
             self._add_logs(folder, list(dict.fromkeys([*file_names, *ranks])), None, found)
 
-    def _add_settings(self, folder: Path, entries: list[os.DirEntry[str]], found: Findings) -> None:
+    def _add_settings(self, folder: Path, entries: list[os.DirEntry[str]], found: FoundFiles) -> None:
         likely = (entry for entry in entries if entry.name.endswith(("json", "ml", layout.HYDRA_FOLDER)))
         if files := [path for entry in likely if is_settings_file(path := Path(entry.path))]:
             found.settings_files[absolute(folder)] = files
 
-    def _add_state(self, folder: Path, entries: list[os.DirEntry[str]], root: Path | None, found: Findings) -> bool:
+    def _add_state(self, folder: Path, entries: list[os.DirEntry[str]], root: Path | None, found: FoundFiles) -> bool:
         """Each Hugging Face checkpoint holds the whole history up to it, so they are all one log."""
         path = self._states.newest(folder, [entry.name for entry in entries])
         status = _status(path) if path else None
@@ -111,11 +107,11 @@ class Walker:
         found.logs.append(Log(path, absolute(path.parent), identity, kind, status.st_mtime, status.st_size, root))
         return True
 
-    def _add_files(self, folder: Path, entries: list[os.DirEntry[str]], root: Path, found: Findings) -> None:
+    def _add_files(self, folder: Path, entries: list[os.DirEntry[str]], root: Path, found: FoundFiles) -> None:
         if entries:
             self._add_logs(folder, [entry.name for entry in entries], root, found)
 
-    def _add_logs(self, folder: Path, file_names: list[str], root: Path | None, found: Findings) -> None:
+    def _add_logs(self, folder: Path, file_names: list[str], root: Path | None, found: FoundFiles) -> None:
         whole_folder, real_folder = absolute(folder), os.path.realpath(folder)
         formats_of_ranks: dict[str, type[Format] | None] = {}
         for name in file_names:
@@ -155,7 +151,7 @@ class Walker:
         if kind:
             self._formats[path] = kind
 
-    def _add_folder_store(self, folder: Path, entries: list[os.DirEntry[str]], root: Path, found: Findings) -> bool:
+    def _add_folder_store(self, folder: Path, entries: list[os.DirEntry[str]], root: Path, found: FoundFiles) -> bool:
         entry_names = [entry.name for entry in entries]
         kinds = (kind.in_folder(folder, entry_names) for kind in STORES)
         if store := self._stores.get(folder) or next(filter(None, kinds), None):
@@ -163,7 +159,7 @@ class Walker:
             self._add_stored(store, root, found)
         return store is not None
 
-    def _add_stored(self, store: Store, root: Path | None, found: Findings) -> None:
+    def _add_stored(self, store: Store, root: Path | None, found: FoundFiles) -> None:
         try:
             runs = store.runs()
         except TrainwatchError as error:
@@ -178,7 +174,7 @@ class Walker:
             found.notices.append(f"{store.path}: no runs are in this store")
 
 
-def _candidates(folder: Path, entries: list[os.DirEntry[str]], found: Findings) -> list[os.DirEntry[str]]:
+def _candidates(folder: Path, entries: list[os.DirEntry[str]], found: FoundFiles) -> list[os.DirEntry[str]]:
     files = [
         entry
         for entry in entries
@@ -204,11 +200,6 @@ def _is_searched(entry: os.DirEntry[str], depth: int) -> bool:
     if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS or layout.CHECKPOINT.fullmatch(entry.name):
         return False
     return not entry.is_symlink() or (depth == 0 and entry.name != "latest-run")
-
-
-def _last_change(folder: Path) -> float:
-    status = _status(folder)
-    return status.st_mtime if status else 0
 
 
 def _status(path: Path) -> os.stat_result | None:

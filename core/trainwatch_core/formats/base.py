@@ -2,9 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
 
 from trainwatch_core.common import limits
 from trainwatch_core.formats.batch import Batch
@@ -17,29 +16,10 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _USUAL_LINE_BYTES = 100  # until a whole line has been seen
 
 
-Result = TypeVar("Result")
-
-
-class Work(Protocol):
-    """Calls a costly function of some bytes, here or in another process. The function must depend on nothing else."""
-
-    def __call__(self, function: Callable[..., Result], data: bytes, *arguments: object) -> Result: ...
-
-
-def _work_here(function: Callable[..., Result], data: bytes, *arguments: object) -> Result:
-    return function(data, *arguments)
-
-
 @dataclass(frozen=True)
 class ReadOptions:
     step_key: str | None = None
     pattern: re.Pattern[str] | None = None
-    work: Work = _work_here
-
-    @property
-    def is_work_shared(self) -> bool:
-        """Then another process makes the same calls, so they must follow from the log's bytes alone."""
-        return self.work is not _work_here
 
 
 @dataclass(frozen=True)

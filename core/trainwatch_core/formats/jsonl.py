@@ -96,21 +96,22 @@ class JsonLines(LineFormat):
         return [rows.batch(len(split))]
 
     def _bulk_of(self, lines: bytes) -> Bulk | None:
-        if self._shape and (bulk := self.options.work(_read_bulk, lines, self._shape, self._was_clean)):
+        from trainwatch_core.formats.jsonl_bulk import read_bulk  # polars is slow to import
+
+        if self._shape and (bulk := read_bulk(lines, self._shape, self._was_clean)):
             return bulk
         # A rare kind of row, such as an evaluation, usually differs from the others in its number of keys.
         known = deepcopy(self._shape)
         kinds = {line.count(b":"): line for line in lines.splitlines()}
         for sample in (*lines[:BULK_BYTES].split(b"\n", 3)[:3], *kinds.values()):
             self._learn(read_object(sample.decode(errors="replace")))
-        return None if self._shape == known else self.options.work(_read_bulk, lines, self._shape, self._was_clean)
+        return None if self._shape == known else read_bulk(lines, self._shape, self._was_clean)
 
     def _is_worth_polars(self, size: int) -> bool:
         if size < BULK_BYTES:
             return False
         JsonLines._bytes_in_large_pieces += size
-        is_at_hand = self.options.is_work_shared or "polars" in sys.modules
-        return is_at_hand or JsonLines._bytes_in_large_pieces >= _BYTES_WORTH_AN_IMPORT
+        return "polars" in sys.modules or JsonLines._bytes_in_large_pieces >= _BYTES_WORTH_AN_IMPORT
 
     def _add_lines(self, lines: Iterable[tuple[int, bytes]], rows: Rows, learn: bool) -> None:
         for row, line in lines:
@@ -136,12 +137,6 @@ class JsonLines(LineFormat):
     def _learn(self, fields: dict[str, Any] | None) -> None:
         if fields is not None and event_in(fields) is None:
             widen(self._shape, fields)
-
-
-def _read_bulk(lines: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:
-    from trainwatch_core.formats.jsonl_bulk import read_bulk  # polars is slow to import
-
-    return read_bulk(lines, shape, expects_clean)
 
 
 def _object_after_junk(text: str) -> dict[str, Any] | None:

@@ -17,6 +17,7 @@ import polars as pl
 from trainwatch_core.common.arrays import Ints, Mask
 from trainwatch_core.formats.batch import Column
 from trainwatch_core.formats.jsonl_shape import Bulk, Shape
+from trainwatch_core.formats.rows import LIFE_EVENTS, NOTES
 
 _STAND_INS = {1.2345678901e307: math.nan, 1.2345678902e307: math.inf, -1.2345678902e307: -math.inf}
 _TOKENS = {
@@ -31,12 +32,11 @@ _NUMBER = r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?(?:[eE](?:-[0-9]{1,3}|\+?[0-9]{
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt])*"'
 _MEASURE = "|".join([_NUMBER, "null", *_TOKENS])
 _TEXT = rf"{_STRING}|{_NUMBER}|true|false|null|\[ *(?:(?:{_NUMBER})(?:, *(?:{_NUMBER}))*)? *\]"
-_EVENT = r'"event" *: *"(?:start|finish|crash)"|"event" *:.*"(?:items|layer|config|capacity)" *:'
+_NOTE_FIELDS = "|".join(field for field, _ in NOTES.values())
+_EVENT = rf'"event" *: *"(?:{"|".join(LIFE_EVENTS)})"|"event" *:.*"(?:{_NOTE_FIELDS})" *:'
 _NONFINITE_VALUE = re.compile(rb'"(?<!\\"): ?(NaN|-?Infinity)(?=[,}])')
 _BEFORE_A_VALUE = np.isin(np.arange(256), list(b": -"))
-_STRIDE_BYTES = 1 << 19  # small enough to stay in the cache
 _MOST_CELLS_PER_BYTE = 2  # beyond this the log is so sparse that a dense table would outgrow it
-_FEW_PLACES = 100
 _MOST_STRAYS = 0.05  # strays are handled one by one, so they must be a small share of the lines
 
 
@@ -46,8 +46,7 @@ def read_bulk(data: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:
     It first tries the piece as it is if it `expects_clean`, and then without its stray lines. Either is twice as quick
     as matching every line against the shape.
     """
-    stops = None if expects_clean else _places(data, "\n") + 1
-    size = (_occurrences(data, "\n") if stops is None else len(stops)) + (not data.endswith(b"\n"))
+    size = _occurrences(data, "\n") + (not data.endswith(b"\n"))
     if not shape or len(shape) * size > _MOST_CELLS_PER_BYTE * len(data):
         return None
     if "event" not in shape:
@@ -55,7 +54,7 @@ def read_bulk(data: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:
             if expects_clean and (bulk := _read(data, np.arange(size), size, shape)):
                 return bulk
         with suppress(pl.exceptions.PolarsError):
-            if bulk := _read_around_strays(data, _places(data, "\n") + 1 if stops is None else stops, shape):
+            if bulk := _read_around_strays(data, shape):
                 return bulk
     try:
         return _read_regular_lines(data, size, shape)
@@ -63,10 +62,11 @@ def read_bulk(data: bytes, shape: Shape, expects_clean: bool) -> Bulk | None:
         return None
 
 
-def _read_around_strays(data: bytes, stops: Ints, shape: Shape) -> Bulk | None:
+def _read_around_strays(data: bytes, shape: Shape) -> Bulk | None:
     """Mends or hands back the few lines that look like junk or hold a NaN, and hopes that the rest is regular."""
     if b"\r" in data or not data.endswith(b"\n"):
         return None
+    stops = _places(data, "\n") + 1
     codes, starts = np.frombuffer(data, np.uint8), np.append(0, stops[:-1])
     is_junk = (codes[starts] != ord("{")) | (codes[stops - 2] != ord("}"))
     is_stray = is_junk.copy()
@@ -172,26 +172,14 @@ def _schema(shape: Shape) -> dict[str, pl.DataType]:
     }
 
 
-def _matches(data: bytes, character: str) -> Iterator[Mask]:
-    """Which bytes are that character, a stride at a time."""
-    codes = np.frombuffer(data, np.uint8)
-    for start in range(0, len(data), _STRIDE_BYTES):
-        yield codes[start : start + _STRIDE_BYTES] == ord(character)
+def _is_character(data: bytes, character: str) -> Mask:
+    matches: Mask = np.frombuffer(data, np.uint8) == ord(character)
+    return matches
 
 
 def _occurrences(data: bytes, character: str) -> int:
-    return sum(int(np.count_nonzero(matches)) for matches in _matches(data, character))
+    return int(np.count_nonzero(_is_character(data, character)))
 
 
 def _places(data: bytes, character: str) -> Ints:
-    few: list[int] = []
-    place = data.find(ord(character))
-    while place >= 0 and len(few) < _FEW_PLACES:  # `find` skips over long gaps far quicker
-        few.append(place)
-        place = data.find(ord(character), place + 1)
-    if place < 0:
-        return np.array(few, np.int64)
-    packed = np.concatenate([np.packbits(matches) for matches in _matches(data, character)])  # an eighth to search
-    filled = np.flatnonzero(packed != 0)
-    bits = np.flatnonzero(np.unpackbits(packed[filled]).view(bool))
-    return np.asarray(8 * filled[bits >> 3] + (bits & 7))
+    return np.flatnonzero(_is_character(data, character))

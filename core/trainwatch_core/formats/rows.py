@@ -15,12 +15,13 @@ from trainwatch_core.formats.batch import EVALUATION, EVENT, Batch, Column, Even
 from trainwatch_core.formats.failures import error_event
 
 FORMAT_VERSION = 1
-_NUMBER = re.compile(r"\s*[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"\s*[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE | re.ASCII)
 _FRACTION = re.compile(r"(\d{1,15})/(\d{1,15})", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,5}) days?, )?(\d{1,5}):(\d\d):(\d\d)", re.ASCII)
 _EVENT_FIELDS = ("time", "rank", "run", "total_steps")
+LIFE_EVENTS = ("start", "finish", "crash")
 # The Recorder's notes, each with the field that tells it from a row of someone's own that has an "event" key.
-_NOTES: dict[str, tuple[str, type | tuple[type, ...]]] = {
+NOTES: dict[str, tuple[str, type | tuple[type, ...]]] = {
     "batch": ("items", list),
     "nonfinite_output": ("layer", str),
     "config": ("config", dict),
@@ -134,11 +135,11 @@ def flatten(fields: Mapping[str, Any], prefix: str = "", depth: int = 1) -> Mapp
 
 def event_in(fields: Mapping[str, Any]) -> Event | None:
     kind = fields.get("event")
-    if isinstance(kind, str) and kind in _NOTES:
-        key, expected = _NOTES[kind]
+    if isinstance(kind, str) and kind in NOTES:
+        key, expected = NOTES[kind]
         is_note = isinstance(fields.get(key), expected) and not any(map(names.is_loss, fields))
         return Event("note", kind, fields=fields) if is_note else None
-    if kind not in ("start", "finish", "crash"):
+    if kind not in LIFE_EVENTS:
         return None
     version = fields.get("trainwatch")
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -149,4 +150,4 @@ def event_in(fields: Mapping[str, Any]) -> Event | None:
     if kind == "crash":
         error = error_event(message)
         return replace(error, message=message if error.kind == "crash" else error.message, fields=fields)
-    return Event(kind, message, fields=fields)
+    return Event("start" if kind == "start" else "finish", message, fields=fields)

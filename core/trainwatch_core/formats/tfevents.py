@@ -1,11 +1,11 @@
 """TensorBoard event files, read without TensorFlow."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from trainwatch_core.common import limits
-from trainwatch_core.common.arrays import Floats, Ints, Mask
+from trainwatch_core.common.arrays import Ints, Mask
 from trainwatch_core.formats import tf_summaries
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.formats.batch import Batch, Column, Event, rows_with
@@ -19,15 +19,6 @@ from trainwatch_core.formats.tracker_rows import metric_name
 _TIME_KEY, _STEP_KEY, _SUMMARY_KEY, _FLOAT_KEY = 0x09, 0x10, 0x2A, 0x15
 _TIME_BYTES, _FLOAT_BYTES = 9, 4
 _LONGEST_PLAIN_RECORD = 255
-
-
-class _Piece(NamedTuple):
-    used: int
-    damaged: int
-    steps: Ints  # of each record; right only for the plain scalars, as are the times
-    times: Floats
-    scalars: list[tuple[str, Column]]
-    others: list[tuple[int, bytes]]  # the row and the bytes of each record that is no plain scalar
 
 
 class EventFile(Format):
@@ -51,18 +42,24 @@ class EventFile(Format):
         return int(ends[np.argmax(np.append(starts - 12, -1) != ends)]) if damaged else -1
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
-        piece = self.options.work(_scan, data, final)
-        self.skipped += piece.damaged
-        return piece.used, [self._batch(piece)] if len(piece.steps) else []
+        used, starts, stops, damaged = sound_records(data, final)
+        self.skipped += damaged
+        return used, [self._batch(data, starts, stops)] if len(starts) else []
 
-    def _batch(self, piece: _Piece) -> Batch:
-        size, scalars = len(piece.steps), piece.scalars
-        steps, times = piece.steps.astype(np.float64), piece.times.copy()
+    def _batch(self, data: bytes, starts: Ints, stops: Ints) -> Batch:
+        size = len(starts)
+        plain_steps, summaries = _steps(data, starts)
+        scalars = _plain_scalars(data, starts, summaries, stops)
+        # These are right for the plain scalars. The other records get theirs as they are decoded.
+        steps, times = plain_steps.astype(np.float64), numbers_at(data, starts + 1, "<f8")
+        is_plain = np.zeros(size, bool)
+        for _, column in scalars:
+            is_plain[column.rows] = True
         first_plain = min((int(column.rows[0]) for _, column in scalars), default=size)
         rows = Rows()
-        for row, record in piece.others:
+        for row in np.flatnonzero(~is_plain).tolist():
             self._has_scalars |= row > first_plain
-            if (event := tf_summaries.event_in(record)) is None:
+            if (event := tf_summaries.event_in(data[starts[row] : stops[row]])) is None:
                 self.skipped += 1
             else:
                 steps[row], times[row] = event.step, event.time
@@ -85,19 +82,6 @@ class EventFile(Format):
                 self._has_scalars = True
             elif settings := tf_summaries.settings_in(value, is_before_training=not self._has_scalars):
                 self.settings = {**self.settings, **settings}
-
-
-def _scan(data: bytes, final: bool) -> _Piece:
-    used, starts, stops, damaged = sound_records(data, final)
-    if not len(starts):
-        return _Piece(used, damaged, starts, np.empty(0), [], [])
-    steps, summaries = _steps(data, starts)
-    scalars = _plain_scalars(data, starts, summaries, stops)
-    is_plain = np.zeros(len(starts), bool)
-    for _, column in scalars:
-        is_plain[column.rows] = True
-    others = [(row, data[starts[row] : stops[row]]) for row in np.flatnonzero(~is_plain).tolist()]
-    return _Piece(used, damaged, steps, numbers_at(data, starts + 1, "<f8"), scalars, others)
 
 
 def _plain_scalars(data: bytes, starts: Ints, summaries: Ints, stops: Ints) -> list[tuple[str, Column]]:

@@ -2,27 +2,23 @@
 
 import re
 import struct
+from typing import TypeVar
 
 import numpy as np
-from google_crc32c import extend
 from google_crc32c import value as crc32c
 
 from trainwatch_core.common import limits
 from trainwatch_core.common.arrays import Ints
-from trainwatch_core.formats.spans import match_checksums, numbers_at
+from trainwatch_core.formats.spans import checksums, numbers_at
 
 _HEADER = struct.Struct("<QI")
 _POSSIBLE_HEADER = re.compile(rb"(?=[^\0].{3}\0{4}|\0[^\0].{2}\0{4})", re.DOTALL)
 _MASK_DELTA, _WORD = 0xA282EAD8, 0xFFFFFFFF
+Checksum = TypeVar("Checksum", int, Ints)
 
 
-def _masked(crc: int) -> int:
+def _masked(crc: Checksum) -> Checksum:
     return (((crc >> 15) | (crc << 17)) + _MASK_DELTA) & _WORD
-
-
-def _unmasked(stored: Ints) -> Ints:
-    turned = (stored - _MASK_DELTA) & _WORD
-    return ((turned >> 17) | (turned << 15)) & _WORD
 
 
 _SHORT_HEADER_CHECKSUMS = np.array([_masked(crc32c(length.to_bytes(8, "little"))) for length in range(256)])
@@ -34,8 +30,7 @@ def sound_records(data: bytes, final: bool) -> tuple[int, Ints, Ints, int]:
     stops = starts
     if len(starts):
         stops = starts + numbers_at(data, starts - _HEADER.size, "<i8")
-        expected = _unmasked(numbers_at(data, stops, "<u4").astype(np.int64))
-        sound = match_checksums(data, starts, stops, expected, lambda part, crc: extend(crc, part), _HEADER.size + 4)
+        sound = _masked(checksums(data, starts, stops, crc32c)) == numbers_at(data, stops, "<u4")
         damaged += int((~sound).sum())
         if not sound[-1] and not final:  # its bytes may yet be filled in
             used, damaged = int(starts[-1]) - _HEADER.size, damaged - 1

@@ -18,7 +18,7 @@ from trainwatch_core.sources.base import Source
 
 _ABANDONED_SECONDS = 86_400  # after this, a last line will not get its newline
 _READ_AHEAD = ThreadPoolExecutor(1, "read-ahead")
-_PIECES_AHEAD = 8  # so that parsing goes on while the rules run
+_PIECES_AHEAD = 2
 _LONG_HEAD_BYTES = 1 << 14  # a longer head is looked at again only when a piece has one of the words below
 _TELLING_WORDS = (b"loss", b"step", b"epoch", b"event")
 

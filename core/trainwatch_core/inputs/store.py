@@ -13,7 +13,7 @@ class StoredRun:
     key: str  # never changes, and is unique in its store
     name: str
     last_write: float = 0.0  # or its start: the newest runs are read first
-    home: Path | None = None  # where its checkpoints may be
+    run_folder: Path | None = None  # where its checkpoints may be
 
 
 class Store(ABC):

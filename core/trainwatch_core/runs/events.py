@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 
+from trainwatch_core.common import limits
 from trainwatch_core.formats.batch import Event
 
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Exit)\b")
@@ -22,6 +24,23 @@ class Note:
     rank: int
     kind: str
     fields: Mapping[str, object]
+
+
+class Notes:
+    """A run's notes. Of a kind that has very many, the first and the latest are kept: how trouble began, and stands."""
+
+    def __init__(self) -> None:
+        self._by_kind: dict[str, list[Note]] = {}
+
+    def add(self, note: Note) -> None:
+        notes = self._by_kind.setdefault(note.kind, [])
+        notes.append(note)
+        if len(notes) > limits.NOTES:
+            del notes[limits.NOTES // 2]
+
+    def __iter__(self) -> Iterator[Note]:
+        """Kind by kind, each in the order of its arrival."""
+        return chain.from_iterable(self._by_kind.values())
 
 
 @dataclass(frozen=True)

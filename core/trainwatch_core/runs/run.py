@@ -11,7 +11,7 @@ from trainwatch_core.common.arrays import Floats, Ints, Mask
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.formats.batch import Batch, rows_with
 from trainwatch_core.names import Roles
-from trainwatch_core.runs.events import Ending, Endings, Note
+from trainwatch_core.runs.events import Ending, Endings, Note, Notes
 from trainwatch_core.runs.keys import ATTEMPT, attempt_of, step_of
 from trainwatch_core.runs.metrics import Metrics
 from trainwatch_core.runs.rows import RowFacts, training_losses
@@ -37,7 +37,7 @@ class Run:
         self.metrics = Metrics()
         self.ranks: dict[int, Rank] = {}
         self.endings = Endings()
-        self.notes: list[Note] = []
+        self.notes = Notes()
         self.settings: Mapping[str, object] = {}  # as its own rows state them: nested, unmasked, replaced on a change
         self.clock = Series()  # when each step was reached
         self.lines = Series()  # the console line of each step
@@ -58,7 +58,7 @@ class Run:
         return self.ranks[number]
 
     def note(self, note: Note) -> None:
-        self.notes.append(note)
+        self.notes.add(note)
         if isinstance(settings := note.fields.get("config"), dict):
             self.settings = {**self.settings, **settings}
 
@@ -142,10 +142,12 @@ class Run:
         """A few stray rows, late in a run, must not take a role from the metric that has had it all along."""
         enough = _SAMPLES_TO_HOLD_A_ROLE
         losses = [series for name, series in self.series.items() if names.is_training_loss(name)]
-        held_since = min((series.keys.items[enough - 1] for series in losses if len(series) >= enough), default=None)
+        established_at = min(
+            (series.keys.items[enough - 1] for series in losses if len(series) >= enough), default=None
+        )
 
         def is_late_stray(name: str, series: Series) -> bool:
-            is_late = held_since is not None and 0 < len(series) < enough and series.keys.items[0] > held_since
+            is_late = established_at is not None and 0 < len(series) < enough and series.keys.items[0] > established_at
             return is_late and names.decides_rules(name)
 
         return [name for name, series in self.series.items() if not is_late_stray(name, series)]

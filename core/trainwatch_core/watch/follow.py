@@ -28,7 +28,7 @@ def follow(
         before, shown = shown, session.view()
         yield Update(shown, shown is not before, fire(shown, alarms, hooks), hooks.failures())
         if not has_more:
-            wait(session.pause_seconds)
+            wait(session.schedule.pause_seconds)
 
 
 def fire(snapshot: Snapshot, alarms: Alarms, hooks: Hooks) -> list[Alarm]:

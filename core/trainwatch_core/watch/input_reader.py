@@ -6,7 +6,7 @@ from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.inputs.base import Input, Reading
 from trainwatch_core.runs.routing import RowRouter
 from trainwatch_core.runs.run import Run
-from trainwatch_core.watch.history import Age
+from trainwatch_core.watch.ages import Age
 
 _FULL_PIPE_BYTES = 1 << 14  # with this much at once, a writer may soon be waiting for us
 _DATED_SECONDS = 30  # later rows are new whatever they say, as their clock or time zone may be wrong
@@ -76,6 +76,10 @@ class InputReader:
         """Whether all that it held at first has been read."""
         is_at_end = self._has_read and not (self.reading.has_more if self._following else self.is_busy)
         return self.has_caught_up or is_at_end or bool(self.failure)
+
+    @property
+    def share_loaded(self) -> float:
+        return 1 if self.is_settled else self.bytes_read / max(1, self.bytes_read + self.reading.backlog)
 
     def _take(self, reading: Reading, now: float) -> set[str | None]:
         self._has_read = True

@@ -1,57 +1,49 @@
 """The inputs of one job, and the runs that come out of them. There is one run, unless the rows name several."""
 
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 
 from trainwatch_core.common import limits
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.inputs.base import Input
 from trainwatch_core.runs.routing import Placement, RowRouter
 from trainwatch_core.runs.run import Run
-from trainwatch_core.watch.description import Description
+from trainwatch_core.watch.context import SessionContext
 from trainwatch_core.watch.input_reader import InputReader
-from trainwatch_core.watch.terms import Terms
+from trainwatch_core.watch.job_info import JobInfo
 from trainwatch_core.watch.watched_run import WatchedRun
 
 _RECENT_SECONDS = 600  # a console without metrics may be that of a job which is still starting
-_BYTES_BETWEEN_LOOKS = 16 << 20  # for each run
 
 
 class JobReader:
-    def __init__(self, name: str, terms: Terms, is_expected: bool = True) -> None:
+    def __init__(self, name: str, context: SessionContext, is_expected: bool = True) -> None:
         """If it `is_expected` to hold metrics, their absence is worth a notice."""
-        self.description = Description(name)
+        self.info = JobInfo(name)
         self.runs: dict[str | None, WatchedRun] = {}
-        self.readers = self.description.readers
+        self.readers = self.info.readers
         self.is_expected = is_expected
         self.polled_at = 0.0
-        self.active_at = terms.began
-        self._terms = terms
-        self._unjudged_bytes = 0
+        self.active_at = context.began
+        self._context = context
 
     def attach(
         self, source: Input, placement: Placement | None = None, is_old: bool = False, is_beside: bool = False
     ) -> InputReader:
         """A console that `is_beside` the metrics gives only its text, its progress and its ending."""
-        own_run = Run(self._terms.config.roles) if is_beside else None
+        own_run = Run(self._context.config.roles) if is_beside else None
         run_named: Callable[[str | None], Run] = (lambda _: own_run) if own_run else self._run_named
         number = len(self.readers)
-        router = RowRouter(run_named, self._terms.config.reading.step_key, placement or Placement(), number)
-        reader = InputReader(source, router, number, self._terms.following, is_old)
+        router = RowRouter(run_named, self._context.config.reading.step_key, placement or Placement(), number)
+        reader = InputReader(source, router, number, self._context.following, is_old)
         reader.own_run = own_run
         self.readers.append(reader)
         return reader
-
-    def describe(self, name: str, homes: tuple[Path, ...], settings: Mapping[str, object], notes: list[str]) -> None:
-        description = self.description
-        description.name, description.homes = name, homes
-        description.outer_settings, description.settings_notes = settings, notes
 
     def _run_named(self, label: str | None) -> Run:
         if label not in self.runs:
             if len(self.runs) >= limits.RUNS:
                 raise TrainwatchError(f"more than the limit of {limits.RUNS:,} runs")
-            self.runs[label] = WatchedRun(label, self.description, self._terms)
+            self.runs[label] = WatchedRun(self.info, self._context)
             for reader in self.readers:
                 self.runs[label].liveness.saw_history(reader.last_write)
         return self.runs[label].run
@@ -81,21 +73,12 @@ class JobReader:
                 self._note(reader, grown, now)
             is_busy |= reader.is_busy
             if not reader.is_settled and reader.reading.has_more:
-                self._look_ahead(reader.reading.size, now)
                 break  # older files first, or a resume would look like one more restart for each piece
         if not any(reader.may_have_more_history for reader in self.readers):
             for watched in self.runs.values():
                 watched.is_catching_up = False
         self.polled_at, self.active_at = now, now if is_busy else self.active_at
         return is_busy
-
-    def _look_ahead(self, size: int, now: float) -> None:
-        """The rules run on the start of a long log while another thread parses the rest."""
-        self._unjudged_bytes += size
-        if self._terms.following and self._unjudged_bytes >= _BYTES_BETWEEN_LOOKS * len(self.runs):
-            self._unjudged_bytes = 0
-            for watched in self.runs.values():
-                watched.look_ahead(now)
 
     def _note(self, reader: InputReader, grown: set[str | None], now: float) -> None:
         if not self.runs and self._is_worth_showing(reader, now):
@@ -104,7 +87,7 @@ class JobReader:
             has_rows = label in grown and not reader.own_run
             watched.has_news |= has_rows or len(self.runs) == 1
             if has_rows:
-                watched.history.saw_rows(reader.age, now)
+                watched.ages.saw_rows(reader.age, now)
             if not reader.is_growing:
                 watched.liveness.saw_history(reader.last_write)
             elif has_rows or (reader.reading.size and len(self.runs) == 1):  # a progress bar is a sign of life too
@@ -116,7 +99,7 @@ class JobReader:
             return True
         has_text = reader.reading.transcript is not None and reader.reading.transcript.size > 0
         is_recent = self.is_expected or now - (reader.last_write or 0) < _RECENT_SECONDS
-        return self._terms.following and has_text and is_recent
+        return self._context.following and has_text and is_recent
 
     @property
     def has_results(self) -> bool:
@@ -126,7 +109,7 @@ class JobReader:
         main = [reader for reader in self.readers if not reader.own_run]
         found = [notice for reader in main if (notice := reader.complaint or reader.reading.notice)]
         if not found and self.is_expected and not self.has_results and self.is_settled:
-            yet = " yet" if self._terms.following and not self.has_ended else ""
+            yet = " yet" if self._context.following and not self.has_ended else ""
             found.append(f"{main[0].input.name}: no metrics{yet}: {main[0].reading.complaint}")
         return found
 

@@ -1,7 +1,6 @@
 """Keeps a reader for each run that discovery finds, as files appear and turn out to belong together."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainwatch_core.common import limits
@@ -9,9 +8,9 @@ from trainwatch_core.discovery import Log, RunPlan, Search
 from trainwatch_core.formats.registry import EXPECTED
 from trainwatch_core.inputs.rank_files import RankFiles
 from trainwatch_core.settings import flatten, masked
+from trainwatch_core.watch.context import SessionContext
 from trainwatch_core.watch.input_reader import InputReader
 from trainwatch_core.watch.job_reader import JobReader
-from trainwatch_core.watch.terms import Terms
 
 _MOST_RANK_FILES_READ_APART = 8
 
@@ -26,23 +25,17 @@ class _Adopted:
 
 
 class JobsOnDisk:
-    def __init__(self, terms: Terms, paths: list[Path]) -> None:
+    def __init__(self, context: SessionContext, paths: list[Path]) -> None:
         """More `paths` may be appended later."""
         self._paths = paths
         self.files: tuple[Path, ...] = ()
-        self._terms = terms
-        self._head_start = terms.head_start  # until its log is found
-        self._search = Search(terms.config.reading, terms.config.roles, terms.following)
+        self._context = context
+        self._search = Search(context.config.reading, context.config.roles, context.following)
         self._adopted: dict[str, _Adopted] = {}
         self._places: dict[str, Path] = {}  # where each log is now; a trainer_state.json moves with the checkpoints
         self._searched: list[Path] = []
         self._stepless: list[JobReader] = []
         self._old: set[str] = set()  # the logs that were there at the first look
-
-    @property
-    def has_only_glanced(self) -> bool:
-        """At the newest runs of a large sweep. The next look finds the rest."""
-        return self._search.has_only_glanced
 
     @property
     def jobs(self) -> list[JobReader]:
@@ -58,25 +51,19 @@ class JobsOnDisk:
         return any(watched.run.last_key is not None for job in self._stepless for watched in job.runs.values())
 
     def look(self) -> None:
-        completes_a_glance = self.has_only_glanced
-        plans = self._search.plans(self._paths, may_glance=self._terms.following and not self._searched)
+        plans = self._search.plans(self._paths)
         logs = [log for plan in plans for log in (*plan.metrics, *plan.consoles)]
         self.files = tuple(log.path for log in (*logs, *(log for plan in plans for log in plan.lesser)))
-        is_first_look = self._searched != self._paths or completes_a_glance
+        is_first_look = self._searched != self._paths
         self._searched = list(self._paths)
         for log in logs:
-            was_written_before = 0 < log.last_write < self._terms.began
+            was_written_before = 0 < log.last_write < self._context.began
             if log.identity not in self._places and (log.size or log.stored) and (is_first_look or was_written_before):
                 self._old.add(log.identity)
             self._places[log.identity] = log.path
         self._drop_outdated(plans)
         for plan in plans:
             self._adopt(plan)
-        if self._head_start and not self.has_only_glanced:  # it guessed wrong
-            self._head_start.close()
-            self._head_start = None
-        if completes_a_glance:  # the same order as without it
-            self._adopted = {plan.identity: self._adopted[plan.identity] for plan in plans} | self._adopted
         self._stepless = [
             adopted.job
             for adopted in self._adopted.values()
@@ -96,7 +83,7 @@ class JobsOnDisk:
 
     def _adopt(self, plan: RunPlan) -> None:
         if plan.identity not in self._adopted:
-            self._adopted[plan.identity] = _Adopted(JobReader(plan.name, self._terms, plan.is_expected), plan)
+            self._adopted[plan.identity] = _Adopted(JobReader(plan.name, self._context, plan.is_expected), plan)
         adopted = self._adopted[plan.identity]
         adopted.plan = plan
         parts = _parts_of(plan)
@@ -104,27 +91,25 @@ class JobsOnDisk:
             adopted.parts[log.identity] = parts[log.identity]
             reader = self._add_rank_file(adopted, log) if parts[log.identity] == "rank" else self._attach(adopted, log)
             reader.paths[log.identity] = str(log.path)
-        in_files, notes = self._search.settings_files.read(plan.settings_files)
-        settings: Mapping[str, object] = adopted.job.description.outer_settings
+        info = adopted.job.info
+        info.name, info.checkpoint_folders = plan.name, plan.checkpoint_folders
+        in_files, info.settings_notes = self._search.settings_files.read(plan.settings_files)
         if (in_files, len(plan.lesser)) != adopted.settings_from:
-            adopted.settings_from, settings = (in_files, len(plan.lesser)), self._of_lesser_logs(plan) | in_files
-        adopted.job.describe(plan.name, plan.homes, settings, notes)
+            adopted.settings_from = in_files, len(plan.lesser)
+            info.outer_settings = self._of_lesser_logs(plan) | in_files
 
     def _of_lesser_logs(self, plan: RunPlan) -> dict[str, object]:
         nested = [self._search.samples.of(log).settings for log in plan.lesser]
         return masked({key: value for settings in nested for key, value in flatten(settings).items()})
 
     def _attach(self, adopted: _Adopted, log: Log) -> InputReader:
-        options, head_start = self._terms.config.reading, self._head_start
-        if head_start and head_start.path == log.identity:
-            options, self._head_start = replace(options, work=head_start.work), None
-        source = log.open(options, self._terms.following, lambda: self._places[log.identity])
+        source = log.open(self._context.config.reading, self._context.following, lambda: self._places[log.identity])
         is_beside = adopted.parts[log.identity] == "console"
         return adopted.job.attach(source, log.placement, log.identity in self._old, is_beside)
 
     def _add_rank_file(self, adopted: _Adopted, log: Log) -> InputReader:
         if adopted.rank_files is None:
-            files = RankFiles(str(log.path), self._terms.config.reading, self._terms.following)
+            files = RankFiles(str(log.path), self._context.config.reading, self._context.following)
             adopted.rank_files = files, adopted.job.attach(files, is_old=log.identity in self._old)
         adopted.rank_files[0].add(log.path, log.placement.rank)
         return adopted.rank_files[1]
@@ -138,12 +123,12 @@ class JobsOnDisk:
             for log in (*adopted.plan.metrics, *adopted.plan.consoles, *adopted.plan.lesser)
         }
         for folder, passed_over in self._search.folders.items():
-            if folder in fruitful or found or self.has_only_glanced or self._is_inside_another(folder):
+            if folder in fruitful or found or self._is_inside_another(folder):
                 continue
             if passed_over:
                 found.append(f"{passed_over[0]}: more than the limit of {limits.FOLDER_FILES:,} files; name the logs")
             else:
-                yet = " yet" if self._terms.following else ""
+                yet = " yet" if self._context.following else ""
                 found.append(f"{folder}: no logs below this folder{yet}: {EXPECTED}")
         return found
 

@@ -55,10 +55,10 @@ class _LoggedTimeline:
 
 
 def checkpoints_of(
-    homes: Sequence[Path], clock: SeriesView | None, epochs: SeriesView | None, last_step: int | None
+    checkpoint_folders: Sequence[Path], clock: SeriesView | None, epochs: SeriesView | None, last_step: int | None
 ) -> tuple[Checkpoint, ...]:
     """`clock` holds Unix times. It and `epochs` place the checkpoints that do not say their step."""
-    return tuple(find_checkpoints(*homes, timeline=_LoggedTimeline(clock, epochs, last_step)))
+    return tuple(find_checkpoints(*checkpoint_folders, timeline=_LoggedTimeline(clock, epochs, last_step)))
 
 
 @dataclass(frozen=True)
@@ -133,12 +133,14 @@ class ResumePoints:
         self._checker = checker
         self._looked: tuple[float, int | None] = -np.inf, None
 
-    def look(self, homes: Sequence[Path], judgement: "Judgement", step: int | None, now: float) -> None:
+    def look(self, checkpoint_folders: Sequence[Path], judgement: "Judgement", step: int | None, now: float) -> None:
         looked_at, step_then = self._looked
         pause = _LOOK_SECONDS if step != step_then or judgement.trouble_since else _IDLE_LOOK_SECONDS
-        if homes and (now - looked_at > pause or self._checker.waits):
+        if checkpoint_folders and (now - looked_at > pause or self._checker.waits):
             epochs = self._run.series.get(names.find("epoch", self._run.series) or "")
-            self.checkpoints = checkpoints_of(homes, self._run.clock.view(), epochs.view() if epochs else None, step)
+            self.checkpoints = checkpoints_of(
+                checkpoint_folders, self._run.clock.view(), epochs.view() if epochs else None, step
+            )
             self._looked = now, step
         self.by_incident = {}
         for number, since in judgement.trouble_since[-_INCIDENTS_SERVED:] if self.checkpoints else ():

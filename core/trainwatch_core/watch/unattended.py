@@ -33,7 +33,7 @@ class UnattendedWatch:
             if self._is_over(update.snapshot):
                 break
         session.checker.waits = True
-        session.look_again()
+        session.schedule.search_soon()
         snapshot = session.read_to_end() if not self.has_failed or self._process else session.judge_now()
         alarms = fire(snapshot, self._alarms, self._hooks)
         self.has_failed |= bool(alarms)
@@ -52,14 +52,14 @@ class UnattendedWatch:
         if any(self._has_old_trouble(run) and not self._may_be_confirmed(run, now) for run in snapshot.runs):
             return True
         have_ended = all(run.has_ended and not run.has_pending_alert for run in snapshot.runs)
-        return bool(snapshot.runs) and have_ended and not snapshot.notices and not self._session.pipes
+        return bool(snapshot.runs) and have_ended and not snapshot.notices and not self._session.sources.pipes
 
     def _has_old_trouble(self, run: RunView) -> bool:
         return not run.loading and any(a.is_old and a.is_open and self._alarms.is_grave(a) for a in run.alerts)
 
     def _may_be_confirmed(self, run: RunView, now: float) -> bool:
         """A job that is still writing will soon show whether it is the sick one, or its successor."""
-        if self._session.pipes:
+        if self._session.sources.pipes:
             return True
         is_awaited = run.state == "live" and self._hooks.are_set and now - self._began < run.grace
         return is_awaited or (run.has_grown and run.state == "live")

@@ -1,7 +1,7 @@
 """A run at one moment. The screen, the printed report and the JSON all show these."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -10,7 +10,6 @@ from trainwatch_core.charts.ruler import is_rising
 from trainwatch_core.formats.transcript import Transcript
 from trainwatch_core.inspection.checkpoints import Checkpoint
 from trainwatch_core.names import FAMILIES, Roles, find, is_bookkeeping
-from trainwatch_core.runs.events import Note
 from trainwatch_core.runs.keys import LINES_A_CONSOLE
 from trainwatch_core.runs.rank_map import RankGrid, RankView
 from trainwatch_core.runs.series import SeriesView
@@ -63,10 +62,14 @@ class RunView:
     doubts: tuple[str, ...] = ()  # what was guessed or left unread
     families: Mapping[str, Mapping[str, SeriesView]] = field(default_factory=dict)  # by family, then by layer
     consoles: tuple[ConsoleView, ...] = ()  # oldest first
-    notes: tuple[Note, ...] = ()
     baseline: "RunView | None" = None
     standing: Standing | None = None  # against the baseline
     x_key: str | None = None
+
+    def shows_the_same_as(self, other: "RunView") -> bool:
+        """Series count as the same only if they are the same objects."""
+        names = [each.name for each in fields(self)]
+        return [getattr(self, name) for name in names] == [getattr(other, name) for name in names]
 
     @property
     def layers(self) -> Mapping[str, SeriesView]:

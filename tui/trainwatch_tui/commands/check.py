@@ -69,11 +69,13 @@ def _follow(arguments: argparse.Namespace) -> int:
     terminal.exit_on_signals(signal.SIGTERM)
     session.open(arguments.sources)
     try:
-        with terminal.sparing_piped_jobs(session.pipes, output):
+        with terminal.sparing_piped_jobs(session.sources.pipes, output):
             failed = _watch(session, hooks, arguments, output)
-            terminal.pass_pipes_through(session.pipes, output)
+            terminal.pass_pipes_through(session.sources.pipes, output)
     except Exception:
-        terminal.pass_pipes_through(session.pipes, sys.stderr)  # whatever has gone wrong here, the job must go on
+        terminal.pass_pipes_through(
+            session.sources.pipes, sys.stderr
+        )  # whatever has gone wrong here, the job must go on
         raise
     finally:
         session.close()

@@ -6,14 +6,13 @@ import re
 import signal
 import sys
 import threading
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainwatch_core.common import interpreter
 from trainwatch_core.common.errors import TrainwatchError, reason_of
 from trainwatch_core.common.text import printable
-from trainwatch_core.inputs.head_start import HeadStart, head_start_on
 from trainwatch_tui import terminal
 from trainwatch_tui.commands.options import (
     SOURCE_HELP,
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
     from trainwatch_core.watch.session import Session
     from trainwatch_tui.app import TrainwatchApp
 
-_DEMO_HEAD_START = 280
+_DEMO_LINES_AT_ONCE = 280
 _DEMO_LINES_A_SECOND = 12
 _SHUTDOWN_SECONDS = 3
 
@@ -65,17 +64,7 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    is_usual = not (arguments.snapshot or arguments.pattern)
-    named_file = [str(arguments.path)] if arguments.path and os.path.isfile(arguments.path) else []  # noqa: PTH113
-    head_start = head_start_on([*named_file, *arguments.follow]) if is_usual else None
-    with closing(head_start) if head_start else nullcontext():
-        return _run(arguments, head_start)
-
-
-def _run(arguments: argparse.Namespace, head_start: HeadStart | None) -> int:
-    with interpreter.lasting_objects():
-        interpreter.tune()
-        from trainwatch_core.watch.hooks import Hooks
+    from trainwatch_core.watch.hooks import Hooks
 
     path: Path | None = arguments.path
     sources: list[str] = arguments.follow
@@ -88,12 +77,12 @@ def _run(arguments: argparse.Namespace, head_start: HeadStart | None) -> int:
     if arguments.demo and (arguments.on_alert or arguments.webhook):
         raise TrainwatchError("the demo is a replay, and fires no hooks")
     hooks = Hooks(arguments.on_alert, arguments.webhook)
-    session = session_from(arguments, following=not arguments.snapshot, head_start=head_start)
+    session = session_from(arguments, following=not arguments.snapshot)
     stdin = 0 if arguments.snapshot else terminal.claim_keyboard("-" in sources)
     terminal.exit_on_signals(signal.SIGTERM, signal.SIGHUP)
     session.open(sources, arguments.listen, arguments.record, stdin)
     try:
-        with terminal.sparing_piped_jobs(session.pipes, sys.stdout):
+        with terminal.sparing_piped_jobs(session.sources.pipes, sys.stdout):
             if arguments.demo:
                 _add_demo(session, whole=bool(arguments.snapshot))
             with nullcontext() if arguments.snapshot else terminal.first_frame(_label(sources, arguments)):
@@ -102,11 +91,11 @@ def _run(arguments: argparse.Namespace, head_start: HeadStart | None) -> int:
             session.close()
             if status >= 128:  # ended by a signal
                 raise SystemExit(status)
-            terminal.pass_pipes_through(session.pipes, sys.stdout)
+            terminal.pass_pipes_through(session.sources.pipes, sys.stdout)
             hooks.wait()
     finally:
         session.close()
-        if failure := session.close_record():
+        if failure := session.sources.close_record():
             print(f"trainwatch-tui: {printable(failure)}", file=sys.stderr)
     return status
 
@@ -123,8 +112,8 @@ def _add_demo(session: "Session", whole: bool) -> None:
     from trainwatch_core.sources.replay import Replay
 
     recording = (resources.files("trainwatch_tui") / "demo.jsonl").read_bytes()
-    at_once = len(recording) if whole else _DEMO_HEAD_START
-    session.add(Replay("the demo", recording, at_once, _DEMO_LINES_A_SECOND), "demo (replay)")
+    at_once = len(recording) if whole else _DEMO_LINES_AT_ONCE
+    session.sources.add_stream(Replay("the demo", recording, at_once, _DEMO_LINES_A_SECOND), "demo (replay)")
 
 
 def _label(sources: list[str], arguments: argparse.Namespace) -> str:
@@ -170,7 +159,7 @@ def _save_snapshot(app: "TrainwatchApp", arguments: argparse.Namespace) -> int:
 def _show(app: "TrainwatchApp", session: "Session") -> int:
     def give_up(status: int) -> None:
         session.close()
-        terminal.hand_pipes_over(session.pipes, sys.stdout)
+        terminal.hand_pipes_over(session.sources.pipes, sys.stdout)
         os._exit(status)
 
     def leave(number: int, _frame: object) -> None:

@@ -10,7 +10,6 @@ from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.names import RUN_KINDS
 
 if TYPE_CHECKING:
-    from trainwatch_core.inputs.head_start import HeadStart
     from trainwatch_core.watch.config import Config
     from trainwatch_core.watch.session import Session
     from trainwatch_core.watch.views import Snapshot
@@ -83,7 +82,7 @@ def _pattern(text: str) -> re.Pattern[str]:
     return pattern
 
 
-def session_from(arguments: argparse.Namespace, following: bool, head_start: "HeadStart | None" = None) -> "Session":
+def session_from(arguments: argparse.Namespace, following: bool) -> "Session":
     from trainwatch_core.watch.session import Session
 
     config, baseline = config_from(arguments), None
@@ -92,7 +91,7 @@ def session_from(arguments: argparse.Namespace, following: bool, head_start: "He
         if len(runs) != 1:
             raise TrainwatchError(f"{source}: a baseline is one run, and this holds {len(runs):,}")
         baseline = runs[0]
-    return Session(config, following, pid=getattr(arguments, "pid", None), baseline=baseline, head_start=head_start)
+    return Session(config, following, pid=getattr(arguments, "pid", None), baseline=baseline)
 
 
 def read_once(arguments: argparse.Namespace) -> "Snapshot":

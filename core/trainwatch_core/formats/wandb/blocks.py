@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from trainwatch_core.common.arrays import Ints, Mask
-from trainwatch_core.formats.spans import joined, match_checksums, numbers_at
+from trainwatch_core.formats.spans import checksums, joined, numbers_at
 
 MAGIC = b":W&B\xe1\xbe"
 _FILE_HEADER_BYTES = 7
@@ -75,8 +75,7 @@ def _sound_chunks(data: bytes, block_starts: Ints, block_stops: Ints) -> _Chunks
     stops = headers + _HEADER_BYTES + numbers_at(data, headers + _LENGTH_AT, "<u2")
     fits = stops <= block_stops[blocks]
     headers, stops, blocks = headers[fits], stops[fits], blocks[fits]
-    expected = numbers_at(data, headers, "<u4").astype(np.int64)
-    is_sound = match_checksums(data, headers + _KIND_AT, stops, expected, crc32, _KIND_AT)
+    is_sound = checksums(data, headers + _KIND_AT, stops, crc32) == numbers_at(data, headers, "<u4")
     is_before_damage = np.maximum.accumulate(np.where(is_sound, -1, blocks)) < blocks
     return _Chunks(headers[is_before_damage], stops[is_before_damage], blocks[is_before_damage])
 

@@ -1,7 +1,7 @@
 """A W&B run: its rows, name, settings, console and exit."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainwatch_core.common import limits
 from trainwatch_core.formats.base import Format, ReadOptions
@@ -10,20 +10,12 @@ from trainwatch_core.formats.crashes import CrashWatcher
 from trainwatch_core.formats.protobuf_schema import decoded, text_of
 from trainwatch_core.formats.tracker_rows import StepChoice, event_batch
 from trainwatch_core.formats.transcript import Transcript
-from trainwatch_core.formats.wandb.blocks import MAGIC, records_in
+from trainwatch_core.formats.wandb.blocks import MAGIC, Records, records_in
 from trainwatch_core.formats.wandb.history import history_batch
 from trainwatch_core.formats.wandb.schema import key_of, messages, value_in
 
 _INTERRUPTED = 255  # the exit code that W&B gives to Ctrl-C
 _LAST_LINES = 200  # of the console, in which to look for the error
-
-
-class _Piece(NamedTuple):
-    used: int
-    damaged: int
-    undecodable: int
-    history: Batch | None
-    others: bytes  # the other records that we read, joined
 
 
 class WandbFile(Format):
@@ -47,15 +39,28 @@ class WandbFile(Format):
         return data.find(bytes(64))  # longer than any padding
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
-        piece = self.options.work(_decode, data, self._offset, final)
-        self._offset += piece.used
-        self.skipped += piece.damaged + piece.undecodable
-        if piece.damaged:
+        framed = records_in(data, self._offset, final)
+        self._offset += framed.used
+        self.skipped += framed.damaged
+        if framed.damaged:
             self.doubts = ("Part of the file is damaged or cut short, so some rows may be missing.",)
-        records = messages()["Records"].FromString(piece.others)
+        records = self._decoded(framed)
         self._describe(records)
-        batches = [self._with_steps(piece.history)] if piece.history else []
-        return piece.used, batches + [event_batch(self._ending(end.code)) for end in records.exit]
+        batches = []
+        if records.history:
+            batch, undecodable = history_batch(records.history[:])  # quicker than list()
+            self.skipped += undecodable
+            batches.append(self._with_steps(batch))
+        return framed.used, batches + [event_batch(self._ending(end.code)) for end in records.exit]
+
+    def _decoded(self, framed: Records) -> Any:
+        """All the records as one message, without any that cannot be decoded."""
+        kind = messages()["Records"]
+        if (records := decoded(kind, framed.joined)) is not None:
+            return records
+        sound = [record for record in framed.each() if decoded(kind, record) is not None]
+        self.skipped += len(framed.stops) - len(sound)
+        return kind.FromString(b"".join(sound))
 
     def _describe(self, records: Any) -> None:
         for run in records.run:
@@ -84,14 +89,3 @@ class WandbFile(Format):
         errors = [watcher.read(self.transcript.line(number)) for number in range(max(0, count - _LAST_LINES), count)]
         last_error = next(filter(None, reversed(errors)), Event("crash", f"exit code {code}"))
         return replace(last_error, certain=True)
-
-
-def _decode(data: bytes, offset: int, final: bool) -> _Piece:
-    framed, kind, undecodable = records_in(data, offset, final), messages()["Records"], 0
-    if (records := decoded(kind, framed.joined)) is None:
-        sound = [record for record in framed.each() if decoded(kind, record) is not None]
-        records, undecodable = kind.FromString(b"".join(sound)), len(framed.stops) - len(sound)
-    history, lost = history_batch(records.history[:]) if records.history else (None, 0)  # quicker than list()
-    records.ClearField("history")
-    records.DiscardUnknownFields()
-    return _Piece(framed.used, framed.damaged, undecodable + lost, history, records.SerializeToString())

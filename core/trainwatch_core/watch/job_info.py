@@ -16,15 +16,15 @@ _SHARE_SKIPPED_IN_DOUBT = 0.01
 class MergedSettings:
     """One run's settings: those of its job's files and inputs, and those that its own rows state."""
 
-    def __init__(self, description: "Description") -> None:
-        self._description = description
+    def __init__(self, info: "JobInfo") -> None:
+        self._info = info
         self._sources: list[Mapping[str, object]] = []
         self._merged: Mapping[str, object] = {}
 
     def including(self, stated: Mapping[str, object]) -> Mapping[str, object]:
         """The same object for as long as they are unchanged. Those of a later attempt win."""
-        outer = self._description.outer_settings
-        inner = [own for own in (*(reader.reading.settings for reader in self._description.readers), stated) if own]
+        outer = self._info.outer_settings
+        inner = [own for own in (*(reader.reading.settings for reader in self._info.readers), stated) if own]
         sources = [outer, *inner]
         if list(map(id, sources)) != list(map(id, self._sources)):
             flat = {key: value for own in inner for key, value in flatten(own).items()}
@@ -32,11 +32,11 @@ class MergedSettings:
         return self._merged
 
 
-class Description:
+class JobInfo:
     def __init__(self, name: str) -> None:
         self.name = name
         self.readers: list[InputReader] = []
-        self.homes: tuple[Path, ...] = ()  # where its checkpoints are
+        self.checkpoint_folders: tuple[Path, ...] = ()
         self.outer_settings: Mapping[str, object] = {}  # from files beside its inputs; flat and masked
         self.settings_notes: list[str] = []
 

@@ -1,8 +1,7 @@
-"""What holds for every run of a session."""
+"""What all the runs of a session share."""
 
 from dataclasses import dataclass
 
-from trainwatch_core.inputs.head_start import HeadStart
 from trainwatch_core.watch.config import Config
 from trainwatch_core.watch.process import JobProcess
 from trainwatch_core.watch.resume import CheckpointChecker
@@ -10,11 +9,10 @@ from trainwatch_core.watch.views import RunView
 
 
 @dataclass(frozen=True)
-class Terms:
+class SessionContext:
     config: Config
     following: bool
-    began: float
+    began: float  # when the watching did
     checker: CheckpointChecker
     process: JobProcess | None = None
     baseline: RunView | None = None
-    head_start: HeadStart | None = None

@@ -13,7 +13,7 @@ from trainwatch_core.runs.rows import EARLIEST_TIME
 from trainwatch_core.runs.run import Run
 from trainwatch_core.stability.crashes import Crashes, Outcome
 from trainwatch_core.stability.liveness import Liveness
-from trainwatch_core.watch.history import History
+from trainwatch_core.watch.ages import AgeTracker
 from trainwatch_core.watch.input_reader import InputReader
 from trainwatch_core.watch.process import JobProcess, is_held_open
 
@@ -28,31 +28,31 @@ _CLOCK_ERROR_SECONDS = 1  # of a process's start time
 
 
 @dataclass(frozen=True)
-class Fate:
+class EndState:
     state: Literal["finished", "stopped", "crashed"] | None = None
     stop_reason: str = ""
     crashes: Crashes = field(default_factory=Crashes)
 
 
-class FateReader:
+class EndStateReader:
     def __init__(
         self,
         run: Run,
         readers: Sequence[InputReader],
         liveness: Liveness,
-        history: History,
+        ages: AgeTracker,
         process: JobProcess | None,
         following: bool,
     ) -> None:
         self._run = run
         self._readers = readers
         self._liveness = liveness
-        self._history = history
+        self._ages = ages
         self._process = process if process and process.started is not None else None
         self._following = following and not (process and process.started is None)
         self._held_open = False, -np.inf
 
-    def fate(self, now: float, step: int | None, total: int | None) -> Fate:
+    def read(self, now: float, step: int | None, total: int | None) -> EndState:
         run = self._run
         has_reached_total = bool(total and step is not None and step >= total)
         current = run.current_endings
@@ -71,17 +71,17 @@ class FateReader:
             vanished := self._vanished(now, step, total)
         ):
             crash, outcome = first_failure([crash, vanished]) if crash and outcome != "survived" else vanished, "fatal"
-        past = [self._history.placed(self._printed(ending), None) for ending in past if ending.event.kind == "crash"]
+        past = [self._ages.placed(self._printed(ending), None) for ending in past if ending.event.kind == "crash"]
         crashes = Crashes(tuple(past), crash, outcome, has_ended=bool(endings) or has_finished)
         if outcome == "fatal":
-            return Fate("crashed", "", crashes)
+            return EndState("crashed", "", crashes)
         if of_kind["stop"]:
-            return Fate("stopped", of_kind["stop"][-1].event.message, crashes)
+            return EndState("stopped", of_kind["stop"][-1].event.message, crashes)
         if has_finished:
-            return Fate("finished", "", crashes)
+            return EndState("finished", "", crashes)
         if self._is_over(now):
-            return Fate("stopped" if total and not self._is_at_last_row(step, total) else "finished", "", crashes)
-        return Fate(None, "", crashes)
+            return EndState("stopped" if total and not self._is_at_last_row(step, total) else "finished", "", crashes)
+        return EndState(None, "", crashes)
 
     def _printed(self, crash: Ending) -> Ending:
         """An earlier job's crash, with the line at which its console tells of the same error."""
@@ -119,7 +119,7 @@ class FateReader:
         holders = [reader for reader in self._readers if not reader.own_run]
         holders = holders if ending.line is None else [self._console_of(ending)]
         written = max(reader.last_write or 0 for reader in holders)
-        ending = self._history.placed(ending, written if is_last else None)
+        ending = self._ages.placed(ending, written if is_last else None)
         started = self._process.started if self._process else None
         if (
             ending.is_old
@@ -169,7 +169,7 @@ class FateReader:
     @property
     def _has_trained(self) -> bool:
         """Whether this job has logged a step, as opposed to one before it."""
-        if self._run.last_key != self._history.last_key:
+        if self._run.last_key != self._ages.last_key:
             return True
         started, clock = self._process.started if self._process else None, self._run.clock
         if started is None:

@@ -29,7 +29,7 @@ class SteadyClock:
         return self._offset + time.monotonic()
 
 
-class History:
+class AgeTracker:
     def __init__(self, run: Run, began: float) -> None:
         """`began` is when the watching did."""
         self._run = run

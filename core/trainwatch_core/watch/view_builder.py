@@ -1,0 +1,86 @@
+"""Puts what is known of a run into one immutable view."""
+
+from dataclasses import dataclass
+
+from trainwatch_core.runs.run import Run
+from trainwatch_core.stability.alerts import Alert
+from trainwatch_core.stability.behind_baseline import Standing
+from trainwatch_core.stability.judge import Judgement
+from trainwatch_core.stability.liveness import Liveness
+from trainwatch_core.watch.context import SessionContext
+from trainwatch_core.watch.job_info import JobInfo, MergedSettings
+from trainwatch_core.watch.measurements import Measurements
+from trainwatch_core.watch.resume import ResumePoints
+from trainwatch_core.watch.views import RunView, State
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    """What may change without a new row."""
+
+    name: str
+    state: State
+    stop_reason: str
+    step: int | None
+    total_steps: int | None
+    loading: bool
+
+
+class ViewBuilder:
+    def __init__(
+        self, run: Run, info: JobInfo, liveness: Liveness, resume_points: ResumePoints, context: SessionContext
+    ) -> None:
+        self._run = run
+        self._info = info
+        self._liveness = liveness
+        self._resume_points = resume_points
+        self._context = context
+        self._settings = MergedSettings(info)
+
+    def build(
+        self,
+        status: RunStatus,
+        measured: Measurements,
+        judgement: Judgement,
+        alerts: tuple[Alert, ...],
+        standing: Standing | None,
+    ) -> RunView:
+        """`alerts` are the judgement's, each with its age and its checkpoint."""
+        info, liveness = self._info, self._liveness
+        return RunView(
+            name=status.name,
+            state=status.state,
+            stop_reason=status.stop_reason,
+            step=status.step,
+            total_steps=status.total_steps,
+            loading=status.loading,
+            roles=measured.roles,
+            metrics=measured.metrics,
+            families=measured.families,
+            bands=measured.bands,
+            ranks=measured.ranks,
+            rank_grid=measured.rank_grid,
+            clock=measured.clock,
+            rate=measured.rate,
+            arrival_rate=liveness.arrival_rate() if status.state == "live" else None,
+            last_write=liveness.last_write,
+            grace=liveness.grace,
+            has_grown=liveness.has_grown,
+            source=info.readers[0].input.name,
+            format=info.readers[0].reading.format,
+            inputs=tuple(path for reader in info.readers for path in reader.names),
+            files=frozenset(path for reader in info.readers for path in reader.paths),
+            consoles=info.consoles,
+            skipped_lines=info.skipped_lines,
+            config=self._settings.including(self._run.settings),
+            settings_notes=tuple(info.settings_notes),
+            has_folder=bool(info.checkpoint_folders),
+            checkpoints=self._resume_points.checkpoints,
+            resume_points=self._resume_points.by_incident,
+            alerts=alerts,
+            stability=judgement.stability,
+            doubts=(*info.doubts(measured.points), *judgement.doubts),
+            baseline=self._context.baseline,
+            standing=standing,
+            x_key=self._context.config.x_key,
+        )
