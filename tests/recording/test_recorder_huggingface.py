@@ -1,8 +1,9 @@
 import math
+from pathlib import Path
 
 import pytest
 import torch
-from recorded import complaints, layer_norms, lines_of, rows_of
+from recorded import complaints, layer_norms, lines_of, rows_of, run_script
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
 from trainwatch_core.recording.huggingface import TrainwatchCallback
@@ -52,6 +53,38 @@ def test_a_resumed_run_appends(tmp_path):
     new_trainer(tmp_path, save_steps=4).train(resume_from_checkpoint=str(tmp_path / "checkpoint-4"))
     lines = lines_of(tmp_path / "run.jsonl")
     assert [line.get("event", line.get("step")) for line in lines] == ["start", 2, 4, 6, "finish", "start", 6, "finish"]
+
+
+def fail_once_at(trainer, step, error):
+    errors = [error]
+
+    def fail(*_):
+        if trainer.state.global_step == step and errors:
+            raise errors.pop()
+
+    trainer.model.register_forward_pre_hook(fail)
+
+
+def test_a_retry_with_a_smaller_batch_is_a_restart(tmp_path):
+    trainer = new_trainer(tmp_path, auto_find_batch_size=True)
+    fail_once_at(trainer, 3, RuntimeError("CUDA out of memory."))
+    trainer.train()
+    lines = lines_of(tmp_path / "run.jsonl")
+    assert [line.get("event", line.get("step")) for line in lines] == ["start", 2, "start", 2, 4, 6, "finish"]
+
+
+def test_an_error_that_the_script_swallows_is_no_finish(tmp_path):
+    source = f"""
+        import contextlib, sys
+        sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]}
+        from test_recorder_huggingface import fail_once_at, new_trainer
+        trainer = new_trainer(".")
+        fail_once_at(trainer, 5, ValueError())
+        with contextlib.suppress(ValueError):
+            trainer.train()
+    """
+    run_script(source, tmp_path)
+    assert [line.get("event", line.get("step")) for line in lines_of(tmp_path / "run.jsonl")] == ["start", 2, 4]
 
 
 def test_the_run_is_listed_once_with_the_trainers_settings_and_its_checkpoints(tmp_path):

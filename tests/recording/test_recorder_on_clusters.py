@@ -11,6 +11,7 @@ from recorded import complaints, layer_norms, lines_of, rows_of, true_norm, wait
 from torch import nn
 
 from trainwatch_core import Recorder
+from trainwatch_core.recording.tensors import _PinnedBuffer
 
 
 @pytest.fixture
@@ -89,6 +90,36 @@ def test_a_model_that_is_sharded_after_the_recorder_was_made_gets_no_norms(model
         recorder.log(0, loss=loss)
     assert "grad_norm" not in rows_of(path)[0]
     assert "sharded" in complaints(caplog)[0]
+
+
+def test_the_unreduced_gradients_that_zero_1_leaves_give_no_norms(model, path, caplog):
+    with Recorder(path, model=model) as recorder:
+        for parameter in model.parameters():
+            parameter._hp_mapping = None  # DeepSpeed's mark; it is None for a parameter of another rank's partition
+        loss = loss_of(model)
+        loss.backward()
+        recorder.log(0, loss=loss)
+    assert rows_of(path)[0].keys() == {"step", "time", "loss"}
+    assert "ZeRO" in complaints(caplog)[0]
+
+
+def test_a_head_that_is_replaced_during_training_is_measured(model, path):
+    with Recorder(path, model=model) as recorder:
+        for step in range(3):
+            model.zero_grad()
+            if step == 2:
+                model[2] = nn.Linear(8, 3)
+            loss = loss_of(model)
+            loss.backward()
+            recorder.log(step, loss=loss)
+    assert rows_of(path)[-1]["grad_norm"] == pytest.approx(true_norm(model), rel=1e-5)
+
+
+def test_the_pinned_buffer_is_on_the_host_whatever_the_default_device(monkeypatch):
+    empty = torch.empty
+    monkeypatch.setattr(torch, "empty", lambda *sizes, pin_memory, **options: empty(*sizes, **options))  # needs CUDA
+    with torch.device("meta"):
+        assert _PinnedBuffer(4)._memory.is_cpu
 
 
 def test_sigterm_is_a_stop_and_still_ends_the_process(path):

@@ -35,9 +35,9 @@ def test_two_ranks_under_ddp_and_fsdp(tmp_path):
         rows = rows_of(tmp_path / name, "grad_norm")
         assert [row["step"] for row in rows] == [1, 3, 5]
         assert [row["grad_norm"] for row in rows] == pytest.approx([rows[0]["expected"]] * 3, rel=1e-5)
-    for name in ("fsdp.jsonl", "callback.jsonl"):
+    for name in ("fsdp.jsonl", "callback.jsonl", "checked.jsonl"):
         first, second = read(tmp_path / name).layers.values()  # added up from the ranks' shares
         assert np.hypot(first.last, second.last) == pytest.approx(rows[0]["expected"], rel=1e-5)
     assert job.stderr.count("how far sharded gradients were clipped") == 2  # once by each rank
-    assert job.stderr.count("the gradients are sharded") == 2
+    assert job.stderr.count("the gradients are sharded") == 4
     assert job.stderr.count("'partial' is left out") == 1

@@ -63,6 +63,14 @@ def main(address):
     measured = Instruments(model, None, journal, clip_limit=0.01).measure(has_grad_norm=True)
     journal.write(journal.row(0, {"loss": loss, "grad_norm": norm}), measured)
     journal.close()
+
+    model = new_model()
+    fully_shard(model[2])
+    fully_shard(model)
+    with torch.no_grad():
+        model(torch.ones(3, 4))  # as Lightning's sanity check does; it leaves the root's own parameters unsharded
+    with Recorder("checked.jsonl", model=model) as recorder:
+        recorder.log(0, loss=backward(model, rank))
     dist.barrier()
     os._exit(0)  # now and then, gloo's threads abort a Python that shuts down right after a collective
 

@@ -72,9 +72,11 @@ class RecordingCallback:
         settings: Callable[[], Mapping[str, Any]],
         clip_limit: float | None = None,
     ) -> Training:
-        self._end(KeyboardInterrupt())  # a run that never reported its end was stopped, as in a notebook
+        self._end(has_ending=False)  # one that never reported its end is being retried, as by auto_find_batch_size
         self._written_to = self._destinations or (_default_file(folder),)
-        journal = Journal(self._written_to, total_steps, self._run, self._all_settings(settings))
+        journal = Journal(
+            self._written_to, total_steps, self._run, self._all_settings(settings), is_told_of_finish=True
+        )
         probes = Probes(model, journal.complaints) if self._has_probes and model is not None else None
         self._training = Training(journal, Instruments(model, scaler, journal, clip_limit), probes)
         return self._training
@@ -87,12 +89,12 @@ class RecordingCallback:
             settings |= {} if self._config is None else recordable(self._config)
         return settings
 
-    def _end(self, error: BaseException | None = None) -> None:
+    def _end(self, error: BaseException | None = None, has_ending: bool = True) -> None:
         training, self._training = self._training, None
         if training is not None:
             for close in training.at_end:
                 close()
-            training.journal.close(error)
+            training.journal.close(error, has_ending)
 
     def _log_after_the_end(self, step: int, metrics: Mapping[str, Any]) -> None:
         """An evaluation that follows training belongs to the same run."""

@@ -1,6 +1,6 @@
 """Everything that is measured from a model and its scaler in one training step."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import torch
@@ -25,7 +25,7 @@ _TAKEN_BY_ZERO = (
 )
 _NO_GRADIENTS = "the model has no gradients: call log() after backward() and before zero_grad()."
 
-Named = list[tuple[str, torch.Tensor]]  # each tensor with its layer
+LayerTensors = list[tuple[str, torch.Tensor]]  # each tensor with its layer
 
 
 class Instruments:
@@ -40,7 +40,8 @@ class Instruments:
         self._scaling = None if scaler is None else LossScaling(scaler)
         self._clipping = Clipping(journal.complaints, clip_limit)
         self._clock = ComputeClock() if journal.place.is_distributed else None
-        self._parameters: Named = []
+        self._parameters: LayerTensors = []
+        self._gradient_count = 0  # at the last step
         self._timed: torch.Tensor | None = None
         self._hooks: list[torch.utils.hooks.RemovableHandle] = []
         self._has_told_capacity = False
@@ -78,16 +79,19 @@ class Instruments:
         while self._hooks:
             self._hooks.pop().remove()
 
-    def _gradients(self, only: Collection[int] | None) -> Named:
-        if all(parameter.grad is None for _, parameter in self._parameters):
-            self._find_parameters()  # sharding or to_empty() may have replaced them since
+    def _gradients(self, only: Collection[int] | None) -> LayerTensors:
+        # Parameters are replaced by sharding, by to_empty(), and by FSDP2 after a forward pass that had no backward.
+        gradient_count = _count_gradients(parameter for _, parameter in self._parameters)
+        if gradient_count != self._gradient_count or not gradient_count:
+            self._find_parameters(least_gradients=gradient_count)
+            self._gradient_count = _count_gradients(parameter for _, parameter in self._parameters)
         return [
             (layer, parameter.grad)
             for layer, parameter in self._parameters
             if parameter.grad is not None and (only is None or id(parameter) in only)
         ]
 
-    def _gpu_memory(self, tensors: Named) -> list[Measurement]:
+    def _gpu_memory(self, tensors: LayerTensors) -> list[Measurement]:
         devices = [device for device in {tensor.device for _, tensor in tensors} if device.type == "cuda"]
         if not devices:
             return []
@@ -97,12 +101,12 @@ class Instruments:
             self._journal.note({"event": "memory", "capacity": round(capacity / _GIGABYTE, 3)})
         return [Known(gpu_memory_gb=round(max(map(torch.cuda.memory_reserved, devices)) / _GIGABYTE, 3))]
 
-    def _measure_gradients(self, present: Named, norms: GradientNorms, has_grad_norm: bool) -> list[Measurement]:
+    def _measure_gradients(self, present: LayerTensors, norms: GradientNorms, has_grad_norm: bool) -> list[Measurement]:
         parts = [whole_on_this_rank(gradient) for _, gradient in present]
         if any(part is None for part in parts):
             norms.are_shares, parts = True, [own_share(gradient) for _, gradient in present]
         gradients = [part for part in parts if part is not None]
-        is_usable = len(gradients) == len(present) and not self._is_flat_sharded()
+        is_usable = len(gradients) == len(present) and not (self._is_flat_sharded() or self._is_under_zero())
         if not has_grad_norm and (advice := self._advice(present, is_usable, norms.are_shares)):
             self._complaints.once(advice, advice)
         if not (is_usable and present):
@@ -112,12 +116,18 @@ class Instruments:
         seconds = None if self._clock is None or norms.are_shares else self._clock.seconds()
         return [norms] if seconds is None else [Known(compute_time=seconds), norms]
 
-    def _advice(self, present: Named, is_usable: bool, are_shares: bool) -> str | None:
+    def _advice(self, present: LayerTensors, is_usable: bool, are_shares: bool) -> str | None:
+        if self._is_under_zero():
+            return _TAKEN_BY_ZERO
         if not is_usable:
             return _SHARDED
         if present:
             return _IN_SHARES if are_shares else None
-        return _TAKEN_BY_ZERO if self._any_parameter_has("_hp_mapping") else _NO_GRADIENTS
+        return _NO_GRADIENTS
+
+    def _is_under_zero(self) -> bool:
+        """Any `.grad` that ZeRO 1 or 2 leaves is this rank's own, of one micro-batch, and not yet reduced."""
+        return self._any_parameter_has("_hp_mapping")
 
     def _is_flat_sharded(self) -> bool:
         """The first FSDP and ZeRO-3 keep their shards in ordinary tensors, and may wrap the model at any time."""
@@ -126,11 +136,13 @@ class Instruments:
     def _any_parameter_has(self, attribute: str) -> bool:
         return any(attribute in parameter.__dict__ for _, parameter in self._parameters)
 
-    def _find_parameters(self) -> None:
+    def _find_parameters(self, least_gradients: int = 0) -> None:
         if self._model is None:
             return
         named = dict(self._model.named_parameters())
         if [id(parameter) for parameter in named.values()] == [id(parameter) for _, parameter in self._parameters]:
+            return
+        if _count_gradients(named.values()) < least_gradients:  # stand-ins, left by an evaluation since backward()
             return
         self._parameters = list(zip(layers_of(list(named)), named.values(), strict=True))
         self.close()
@@ -151,3 +163,7 @@ class Instruments:
                 self._clock.stop(parameter.device)
         except Exception as error:
             self._complaints.failed("follow the backward pass", error)
+
+
+def _count_gradients(parameters: Iterable[torch.Tensor]) -> int:
+    return sum(parameter.grad is not None for parameter in parameters)

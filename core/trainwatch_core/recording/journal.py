@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import signal
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -10,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from trainwatch_core.common.address import is_address, parse_address
-from trainwatch_core.common.secrets import masked_text
 from trainwatch_core.recording.complaints import Complaints
 from trainwatch_core.recording.config import recordable
+from trainwatch_core.recording.endings import EXIT_CALLS, LoggedSteps, ending_event, is_clean_exit, was_told_to_stop
 from trainwatch_core.recording.measurement import Fields, Measurement
 from trainwatch_core.recording.ranks import current_place
 from trainwatch_core.recording.rows import AwaitedLine, Row, encode
@@ -22,9 +21,6 @@ from trainwatch_core.recording.writer import Line, Writer
 
 FORMAT_VERSION = 1
 DEFAULT_FILE = "run.jsonl"
-_LONGEST_MESSAGE = 2000
-# What schedulers send ahead of a pre-emption, as with `sbatch --signal`.
-_NOTICE_SIGNALS = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 
 Destination = str | os.PathLike[str]
 
@@ -37,12 +33,18 @@ class Journal:
         run: str | None,
         config: object = None,
         is_a_postscript: bool = False,
+        is_told_of_finish: bool = False,
     ) -> None:
-        """A postscript adds rows to a run that has ended, so it has no start event."""
+        """A postscript adds rows to a run that has ended, so it has no start event.
+
+        `is_told_of_finish` says that a framework reports every finish, so that the end of Python is never one.
+        """
         self.complaints = Complaints()
         self.place = current_place()
         self._pid: int | None = os.getpid()
         self._earlier_error = getattr(sys, "last_value", None)
+        self._is_told_of_finish = is_told_of_finish
+        self._steps = LoggedSteps()
         self._identity: Fields = {"rank": self.place.rank} if self.place.is_distributed else {}
         if run is not None:
             self._identity["run"] = str(run)
@@ -76,6 +78,8 @@ class Journal:
         return row
 
     def write(self, row: Row, measurements: Sequence[Measurement] = ()) -> None:
+        self._steps.add(row.fields.get("step"))
+        EXIT_CALLS.latest = None  # it was caught, as training goes on
         if row.tensors:
             from trainwatch_core.recording.tensors import Scalars, is_capturing_graph
 
@@ -88,19 +92,26 @@ class Journal:
     def note(self, event: Fields) -> None:
         self._put(encode(event | self._identity))
 
-    def close(self, error: BaseException | None = None) -> None:
+    def close(self, error: BaseException | None = None, has_ending: bool = True) -> None:
+        """With no ending, the log says neither that the run finished nor that it failed."""
         if not self.is_open:
             return
         self._pid = None
         atexit.unregister(self._close_at_exit)
-        with self.complaints.instead_of_raising("finish the log"):
-            losses = {"dropped": self.dropped} if self.dropped else {}
-            self._put(encode({**_ending(error), "time": time.time(), **self._identity, **losses}))
+        EXIT_CALLS.forget()
+        if has_ending:
+            with self.complaints.instead_of_raising("finish the log"):
+                losses = {"dropped": self.dropped} if self.dropped else {}
+                self._put(encode({**ending_event(error), "time": time.time(), **self._identity, **losses}))
         for writer in self._writers:
             writer.begin_closing()
         for writer in self._writers:
             writer.wait_until_closed()
         TERMINATION.forget(self.close)
+
+    def _may_have_finished(self) -> bool:
+        total = self._length.get("total_steps")
+        return not self._is_told_of_finish and (total is None or not self._steps.is_short_of(total))
 
     def _put(self, line: Line) -> None:
         for writer in self._writers:
@@ -125,6 +136,7 @@ class Journal:
 
     def _close_on_exit(self) -> None:
         atexit.register(self._close_at_exit)
+        EXIT_CALLS.watch()
         with self.complaints.instead_of_raising("watch for SIGTERM"):
             TERMINATION.watch(self.close)
         multiprocessing = sys.modules.get("multiprocessing")
@@ -137,35 +149,14 @@ class Journal:
         uncaught = getattr(sys, "last_value", None)
         if uncaught is self._earlier_error or hasattr(sys, "ps1"):  # at a prompt, an error ends nothing
             uncaught = None
-        self.close(sys.exception() or uncaught)
+        error = sys.exception() or uncaught or EXIT_CALLS.latest
+        if self._may_have_finished():
+            self.close(None if is_clean_exit(error) else error)
+        else:
+            self.close(error, has_ending=error is not None or was_told_to_stop())
 
 
 def _default_name(destinations: Sequence[Destination]) -> str:
     files = [str(destination) for destination in destinations if not is_address(str(destination))]
     name = Path(next(iter(files + sys.argv), "")).stem
     return name if name and not name.startswith(("-", "__")) else "run"
-
-
-def _ending(error: BaseException | None) -> Fields:
-    is_exit = isinstance(error, SystemExit)
-    status = error.code if isinstance(error, SystemExit) else None
-    # After SIGTERM anything may fail, such as a data loader whose workers got the signal too.
-    if TERMINATION.was_received(signal.SIGTERM) or status in _statuses_of(signal.SIGTERM):
-        return _stopped("terminated")
-    if is_exit and (TERMINATION.was_received(*_NOTICE_SIGNALS) or status in _statuses_of(*_NOTICE_SIGNALS)):
-        return _stopped("terminated")
-    if isinstance(error, KeyboardInterrupt) or (is_exit and status in (None, 0, *_statuses_of(signal.SIGINT))):
-        return _stopped("interrupted")
-    if error is None:
-        return {"event": "finish"}
-    message = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return {"event": "crash", "message": masked_text(message)[:_LONGEST_MESSAGE]}
-
-
-def _stopped(message: str) -> Fields:
-    return {"event": "finish", "message": message, "stopped": True}
-
-
-def _statuses_of(*signals: int) -> list[int]:
-    """How a shell reports a death by these signals, which handlers imitate: 143 for SIGTERM."""
-    return [128 + number for number in signals]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from trainwatch_core.recording.batch_items import items_of
 from trainwatch_core.recording.batches import Batches, MicroBatch
+from trainwatch_core.recording.endings import is_clean_exit
 from trainwatch_core.recording.journal import DEFAULT_FILE, Destination, Journal
 from trainwatch_core.recording.measurement import Measurement
 from trainwatch_core.recording.rows import grad_norm_among, training_loss_among
@@ -34,6 +35,7 @@ class Recorder:
     _journal: Journal | None = None
     _instruments: "Instruments | None" = None
     _probes: "Probes | None" = None
+    _handled_at_start: BaseException | None = None  # the whole training may be inside an `except` block
 
     def __init__(
         self,
@@ -46,6 +48,7 @@ class Recorder:
         probes: bool = False,
     ) -> None:
         self._journal = Journal(destinations or (DEFAULT_FILE,), total_steps, run, config)
+        self._handled_at_start = sys.exception()
         self._measured_step: object = None
         self._batches = Batches()
         self._uncompiled: Callable[..., None] | None = None
@@ -78,8 +81,10 @@ class Recorder:
             self._caller()(self._keep, self._journal, items)
 
     def close(self) -> None:
-        """Logs the run as finished and flushes. Leaving a `with` block does this, and so does the end of Python."""
-        self.__exit__(None, None, None)
+        """Logs the run as finished and flushes. While an error is being handled, as in `finally`, it logs that."""
+        error = sys.exception()
+        ends_the_loop = "Stop" in type(error).__name__ or is_clean_exit(error)  # StopIteration, EarlyStopping
+        self.__exit__(None, None if ends_the_loop or error is self._handled_at_start else error, None)
 
     def __enter__(self) -> Self:
         return self

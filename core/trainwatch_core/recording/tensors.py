@@ -57,7 +57,7 @@ class _PinnedBuffer:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._memory = torch.empty(1 + size, dtype=torch.float64, pin_memory=True)
+        self._memory = torch.empty(1 + size, dtype=torch.float64, device="cpu", pin_memory=True)
         self._mark = ctypes.c_double.from_address(self._memory.data_ptr())
         # Never freed, not even at exit: after a device-side assert, freeing pinned memory aborts the process.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._memory))

@@ -11,6 +11,7 @@ from trainwatch_core.recording.complaints import Complaints
 from trainwatch_core.recording.layers import ModuleLayers
 from trainwatch_core.recording.measurement import Fields, Measurement
 from trainwatch_core.recording.module_hooks import after_every_module, is_training_pass, unobserved
+from trainwatch_core.recording.probes.compiled_calls import is_in_compiled_call
 from trainwatch_core.recording.probes.readings import Readings
 from trainwatch_core.recording.tensors import is_capturing_graph, local_part
 
@@ -25,7 +26,6 @@ class _Output(NamedTuple):
 
 class Activations:
     def __init__(self, layers: ModuleLayers, complaints: Complaints) -> None:
-        self.has_seen_any = False
         self._layers = layers.outputs
         self._complaints = complaints
         self._outputs: deque[_Output] = deque(maxlen=_MOST_OUTPUTS)
@@ -42,7 +42,7 @@ class Activations:
         if torch.compiler.is_compiling():
             return
         layer = self._layers.get(id(module))
-        if layer is None or not self._is_on:
+        if layer is None or not self._is_on or is_in_compiled_call():
             return
         try:
             tensor = _first_tensor(output)
@@ -52,9 +52,8 @@ class Activations:
                     precision = None if local.dtype == torch.float64 else torch.float32
                     norm = torch.linalg.vector_norm(local, dtype=precision).float()
                 self._outputs.append(_Output(layer, norm, local.numel()))
-                self.has_seen_any = True
         except Exception as error:
-            self._is_on, self.has_seen_any = False, True
+            self._is_on = False
             self._complaints.failed("measure the activations, so that probe is off", error)
 
 

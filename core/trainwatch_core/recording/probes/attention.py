@@ -12,7 +12,8 @@ from torch.overrides import TorchFunctionMode
 from trainwatch_core.recording.complaints import Complaints
 from trainwatch_core.recording.layers import ModuleLayers
 from trainwatch_core.recording.measurement import Measurement
-from trainwatch_core.recording.module_hooks import Remover, around_every_module, is_training_pass, unobserved
+from trainwatch_core.recording.module_hooks import around_every_module, is_training_pass, unobserved
+from trainwatch_core.recording.probes.compiled_calls import is_in_compiled_call, shield, unshield, withdraw
 from trainwatch_core.recording.probes.readings import Readings
 from trainwatch_core.recording.tensors import is_capturing_graph, local_part
 
@@ -31,25 +32,29 @@ class Attention(TorchFunctionMode):
         self._complaints = complaints
         self._running: list[torch.nn.Module] = []
         self._found: dict[str, tuple[torch.Tensor, torch.Tensor]] = {}
-        self._remove_hooks: Remover | None = None
-        self._thread: int | None = None
+        self._thread: int | None = None  # the one that is watched, in a sampled step
         self._is_on = True
+        shield(self)
+        # The hooks stay between sampled steps: compiled code is compiled again whenever torch's hooks change.
+        self._remove_hooks = around_every_module(self._enter, self._leave)
 
     def watch(self) -> None:
-        if self._is_on and self._remove_hooks is None:
+        if self._is_on:
             self._thread = threading.get_ident()  # a mode belongs to one thread
-            self._remove_hooks = around_every_module(self._enter, self._leave)
 
     def stop(self) -> None:
+        self._stop_watching()
+        self._remove_hooks()
+        unshield(self)
+
+    def _stop_watching(self) -> None:
         if self._running and self._thread == threading.get_ident():  # log() or Ctrl-C came inside a forward pass
             self._running.clear()
-            self.__exit__(None, None, None)  # type: ignore[no-untyped-call]
-        if self._remove_hooks is not None:
-            self._remove_hooks()
-            self._remove_hooks = None
+            withdraw(self)
+        self._thread = None
 
     def take(self) -> list[Measurement]:
-        self.stop()
+        self._stop_watching()
         found, self._found = self._found, {}
         if not found:
             return []
@@ -59,9 +64,9 @@ class Attention(TorchFunctionMode):
         ]
 
     def _enter(self, module: torch.nn.Module, *_: Any) -> None:
-        if torch.compiler.is_compiling() or id(module) not in self._layers or threading.get_ident() != self._thread:
+        if torch.compiler.is_compiling() or threading.get_ident() != self._thread or id(module) not in self._layers:
             return
-        if is_training_pass():
+        if is_training_pass() and not is_in_compiled_call():
             if not self._running:
                 self.__enter__()  # type: ignore[no-untyped-call]
             self._running.append(module)
@@ -70,12 +75,10 @@ class Attention(TorchFunctionMode):
         if not torch.compiler.is_compiling() and self._running and self._running[-1] is module:
             self._running.pop()
             if not self._running:
-                self.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+                withdraw(self)
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch.compiler.is_compiling():
-            return function(*args, **kwargs)
         if function is functional.scaled_dot_product_attention:
             self._measure(lambda: _logits_of_dot_product(*args, **kwargs))
         elif function in _SOFTMAX and self._running and _is_attention(self._running[-1]):

@@ -23,7 +23,8 @@ class Probes:
 
     def __init__(self, model: torch.nn.Module, complaints: Complaints) -> None:
         self._complaints = complaints
-        self._steps = self._blind_steps = 0
+        self._steps = 0
+        self._has_seen_a_pass = False
         self._updates: Updates | None = None
         self._forward: tuple[Activations, Attention] | None = None
         with complaints.instead_of_raising("start the probes"):
@@ -32,8 +33,9 @@ class Probes:
                 complaints.once("compiled", _COMPILED)
             else:
                 layers = ModuleLayers(model)
-                self._forward = Activations(layers, complaints), Attention(layers, complaints)
-                self._forward[1].watch()
+                attention = Attention(layers, complaints)
+                self._forward = Activations(layers, complaints), attention
+                attention.watch()
 
     def end_step(self) -> list[Measurement]:
         """Call it once for each step, at the same place in each."""
@@ -53,12 +55,13 @@ class Probes:
         activations, attention = self._forward
         with self._complaints.instead_of_raising("read the probes, which are now off"):
             found = [*activations.take(is_sampled=place == 0), *attention.take()]
-            self._blind_steps = 0 if found or activations.has_seen_any else self._blind_steps + 1
-            if self._blind_steps < _STEPS_TO_SEE_A_PASS:
-                if place == SAMPLED_EVERY - 1:
-                    attention.watch()
-                return found
-            self._complaints.once("compiled", _COMPILED)
+            self._has_seen_a_pass |= bool(found)
+            # The hooks stay even so, as the model would be compiled again if they went.
+            if self._steps == _STEPS_TO_SEE_A_PASS and not self._has_seen_a_pass:
+                self._complaints.once("compiled", _COMPILED)
+            if place == SAMPLED_EVERY - 1:
+                attention.watch()
+            return found
         self.close()
         return []
 
