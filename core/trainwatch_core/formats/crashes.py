@@ -17,10 +17,11 @@ CLUES = (
 )
 _CLUE = re.compile("|".join(map(re.escape, CLUES)))
 
+# Gaps in patterns are bounded, here and in failures.py, so that the cost stays linear in a line's length.
 _TRACEBACK = "Traceback (most recent call last)"
 _SIGNAL = "Segmentation fault|Bus error|Illegal instruction|Floating point exception"
 _FATAL = re.compile(
-    r"(?:CUDA|HIP) out of memory|CUDA error: |NCCL error|nccl[A-Z]\w+Error: "
+    r"(?:CUDA|HIP) out of memory|CUDA error: |NCCL error|nccl[A-Z]\w{1,40}Error: "
     r"|Watchdog caught collective operation timeout|watchdog got stuck for|dump signal due to a collective timeout"
     rf"|(?:{_SIGNAL})(?:$|: | +\((?:core dumped|\d+)\))|killed by signal: (?:{_SIGNAL}|Killed|Aborted)"
     rf"|line \d+: +\d+ (?:{_SIGNAL}|Aborted|Killed)\b|Aborted +\(core dumped\)|Fatal Python error: Aborted|^Killed$"
@@ -33,10 +34,10 @@ _GROUP_MARGIN = "  | "  # of an ExceptionGroup's traceback
 _HANDLED = ("Exception ignored", "--- Logging error ---")
 
 # What an error may be glued to, as a progress bar leaves its line open.
-_TQDM_BAR = re.compile(r".*\[\d[\d:]+(?:<[\d:?]+)?, +(?:\?|[\d.]+\w?) ?(?:\w+/s|s/\w+)[^\]]*\] *")
-_KERAS_BAR = re.compile(r".*\d+/\d+ (?:━+|\[[=>.]+\] -).*?(?: - [\w/]+: (?:[\d.]+(?:e[-+]\d+)?|nan|inf))+ *")
+_TQDM_BAR = re.compile(r".*\[\d[\d:]+(?:<[\d:?]+)?, +(?:\?|[\d.]+\w?) ?(?:\w+/s|s/\w+)[^\]]{0,2000}\] *")
+_KERAS_BAR = re.compile(r".*\d/\d+ (?:━++|\[[=>.]+\] -).{0,100}?(?: - [\w/]+: (?:[\d.]+(?:e[-+]\d+)?|nan|inf))+ *")
 _RANK_PREFIX = re.compile(r"\[rank(\d{1,9})\]: ?")
-_CPP_LOG_PREFIX = re.compile(r"\[[EWF][^\]]*\.cpp:\d+\] (?:\[[^\]]*Rank (\d{1,9})\] )?")
+_CPP_LOG_PREFIX = re.compile(r"\[[EWF][^\]]{0,200}\.cpp:\d+\] (?:\[[^\]]{0,200}Rank (\d{1,9})\] )?")
 
 _TRACEBACK_LINES = 2000  # how long a traceback may take to name its error
 _AFTERMATH_LINES = 100  # how long ranks may go on losing each other after Slurm has stopped them

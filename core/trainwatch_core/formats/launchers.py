@@ -11,12 +11,12 @@ _SLURM_NOTICE = re.compile(
     r"|(?P<failed>FAILED) \(non-zero exit code[a-z ]*\)|(?P<hardware>UNCORRECTABLE MEMORY ERROR) AT \S+) ?\*\*\*"
 )
 _SLURM_FAILURES = ("node failure", "task failure", "uncorrectable memory error")
-_SLURM_MEMORY = re.compile(r"Detected \d+ oom[-_]kill.*|\S+ exceeded (?:virtual )?memory limit \(\d+ > \d+\).*")
+_SLURM_MEMORY = re.compile(r"Detected \d+ oom[-_]kill.*|(?<!\S)\S+ exceeded (?:virtual )?memory limit \(\d+ > \d+\).*")
 _SRUN = re.compile(r"srun: error: (\S+: tasks? [\d,-]+: [A-Z].*|Node failure on \S+)")
 _TORCHRUN = re.compile(r"failed \(exitcode: (-?\d+)\) local_rank: (\d+)")
 _DEEPSPEED = re.compile(r"\] exits with return code = (-?[1-9]\d*)$")
 _LIGHTNING = re.compile(r"\[rank: (\d{1,9})\] Child process with PID \d+ terminated with code (-?\d+)")
-_MPIRUN = re.compile(r"noticed that process rank (\d{1,9}) with PID \d+ on node \S+ exited on (signal \d+ \(.*\))")
+_MPIRUN = re.compile(r"noticed that process rank (\d{1,9}) with PID \d+ on node \S+ exited on (signal \d+ \(.{0,80}\))")
 
 _SUMMARY_RANK = re.compile(r" +rank *: (\d{1,9}) \(local_rank")
 _SUMMARY_EXIT_CODE = re.compile(r" +exitcode *: (-?\d+)")
