@@ -21,7 +21,7 @@ from trainwatch_core.compare.leaderboard import Leaderboard, Sweep
 from trainwatch_core.compare.varied import spelled
 from trainwatch_core.postmortem.claims import all_clear, claim_of
 from trainwatch_core.postmortem.incident import Postmortem, outcome, postmortem
-from trainwatch_core.postmortem.svg import Figure, figure
+from trainwatch_core.postmortem.svg import SvgChart, figure
 from trainwatch_core.stability.alerts import RANK_OF
 from trainwatch_core.stability.kinds import KINDS
 from trainwatch_core.watch.views import RunView, Snapshot
@@ -38,8 +38,8 @@ _WIDE, _HALF, _THIRD = (960, 300), (470, 210), (320, 190)
 @dataclass(frozen=True)
 class _Section:
     run: RunView
-    figures: list[Figure]
-    incidents: list[tuple[Postmortem, list[Figure]]]
+    figures: list[SvgChart]
+    incidents: list[tuple[Postmortem, list[SvgChart]]]
     incidents_left_out: int
 
 
@@ -89,7 +89,7 @@ def _view_of(run: RunView) -> Viewport:
 
 def _whole_figure(
     title: str, curves: list[Curve], run: RunView | None, view: Viewport, size: tuple[int, int]
-) -> Figure:
+) -> SvgChart:
     ends = [end for curve in curves if curve.label != "baseline" for end in curve.ruler.extent(curve.series)]
     marks = marks_of(run, curves[-1].ruler) if run else []
     log = True if run and title == run.roles.grad_norm and run.metrics[title].low > 0 else None
@@ -99,7 +99,7 @@ def _whole_figure(
     return figure(title, curves, marks, view, view.visible((min(ends), max(ends))), size, log)
 
 
-def _overlay(board: Leaderboard) -> Figure | None:
+def _overlay(board: Leaderboard) -> SvgChart | None:
     if board.objective is None:
         return None
     view, curves = _view_of(board.entries[0].run), []
@@ -111,7 +111,7 @@ def _overlay(board: Leaderboard) -> Figure | None:
 
 def _section(run: RunView, own_charts: Sequence[ChartOf], sections: int) -> _Section:
     view = _view_of(run)
-    figures: list[Figure] = []
+    figures: list[SvgChart] = []
     for chart in chosen_charts(own_charts, run)[: _CHARTS_IN_ALL // sections]:
         if curves := _curves(run, chart, view):
             figures.append(_whole_figure(chart[0], curves, run, view, _HALF if figures else _WIDE))
@@ -133,7 +133,7 @@ def _curves(run: RunView, chart: ChartOf, view: Viewport) -> list[Curve]:
     return curves
 
 
-def _close_ups(run: RunView, page: Postmortem) -> list[Figure]:
+def _close_ups(run: RunView, page: Postmortem) -> list[SvgChart]:
     marks, figures = marks_of(run, Ruler()), []
     for place, name in enumerate(page.metrics):
         log = True if name == run.roles.grad_norm and run.metrics[name].low > 0 else None

@@ -34,7 +34,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Figure:
+class SvgChart:
     title: str
     note: str
     width: int
@@ -55,7 +55,7 @@ def figure(
     span: Span,
     size: tuple[int, int],
     log: bool | None = None,
-) -> Figure:
+) -> SvgChart:
     width, height = size
     left, top, right, bottom = box = _LEFT, _TOP, width - _RIGHT, height - _BOTTOM
     pieces = pieces_of(curves, span, right - left + 1)
@@ -75,7 +75,7 @@ def figure(
     labels += [Label(x, bottom + 4, mark.symbol, mark.ink) for x, mark in placed.items()]
     beyond = [value for piece in pieces for value in piece.high[scale.share(piece.high) > 1 + 1e-9].tolist()]
     notes = [*(["log scale"] if scale.log else []), *([f"reaches {number(max(beyond))}"] if beyond else [])]
-    return Figure(
+    return SvgChart(
         title=title,
         note=" · ".join(notes),
         width=width,

@@ -23,7 +23,7 @@ class _Vector(Protocol):
     def values(self) -> Sequence[Any]: ...
 
 
-class _OnHost:
+class _HostVector:
     def __init__(self, values: Sequence[Any]) -> None:
         self._values = values
 
@@ -34,7 +34,7 @@ class _OnHost:
         return self._values
 
 
-class Items:
+class BatchItems:
     """A vector, perhaps on its way from a device, and how to make a list of it once that is wanted."""
 
     def __init__(self, vector: _Vector, byte_count: int, finish: Callable[[Sequence[Any]], list[Any]] = list) -> None:
@@ -49,7 +49,7 @@ class Items:
         return self._finish(self._vector.values())
 
 
-def items_of(batch: Any) -> Items:
+def items_of(batch: Any) -> BatchItems:
     if isinstance(batch, Mapping):  # such as a tokenizer's output
         batch = batch["input_ids"] if "input_ids" in batch else next(iter(batch.values()), ())
     if _is_tensor(batch) or getattr(getattr(batch, "dtype", None), "kind", "") in ("i", "u", "f"):
@@ -64,10 +64,10 @@ def items_of(batch: Any) -> Items:
         size += len(kept[-1]) if isinstance(kept[-1], str) else len(str(kept[-1]))
         if size > _MOST_BYTES:
             break
-    return Items(_OnHost(kept), size)
+    return BatchItems(_HostVector(kept), size)
 
 
-def of_tokens(tokens: Any, finish_row: Callable[[list[int]], object] = list) -> Items:
+def of_tokens(tokens: Any, finish_row: Callable[[list[int]], object] = list) -> BatchItems:
     """`tokens` has a row for each example."""
     rows = tokens[:MOST_ROWS, :LONGEST_ROW]
     count, width = rows.shape
@@ -75,21 +75,21 @@ def of_tokens(tokens: Any, finish_row: Callable[[list[int]], object] = list) -> 
     def finish(flat: Sequence[float]) -> list[object]:
         return [finish_row([int(token) for token in flat[row * width : (row + 1) * width]]) for row in range(count)]
 
-    return Items(_vector_of(rows), count * width * _NUMBER_BYTES, finish)
+    return BatchItems(_vector_of(rows), count * width * _NUMBER_BYTES, finish)
 
 
-def _of_array(array: Any) -> Items:
+def _of_array(array: Any) -> BatchItems:
     is_float = array.is_floating_point() if _is_tensor(array) else array.dtype.kind == "f"
     if array.ndim <= 1:
         values = array.reshape(-1)[:MOST_ITEMS]
         convert = float if is_float else int
-        return Items(_vector_of(values), len(values) * _NUMBER_BYTES, lambda flat: list(map(convert, flat)))
+        return BatchItems(_vector_of(values), len(values) * _NUMBER_BYTES, lambda flat: list(map(convert, flat)))
     if array.ndim == 2 and not is_float:
         return of_tokens(array)
     return _of_features(array.detach() if _is_tensor(array) else array)
 
 
-def _of_features(array: Any) -> Items:
+def _of_features(array: Any) -> BatchItems:
     """Pictures and the like are too large to keep. The range of each shows one that is NaN or out of scale."""
     rows, axes = array[:MOST_ITEMS], tuple(range(1, array.ndim))
     library = sys.modules["torch" if _is_tensor(array) else "numpy"]
@@ -99,7 +99,7 @@ def _of_features(array: Any) -> Items:
     def finish(flat: Sequence[float]) -> list[str]:
         return [f"example {row}: {shape}, {_range(flat[row], flat[count + row])}" for row in range(count)]
 
-    return Items(_vector_of(extremes), 2 * count * _NUMBER_BYTES, finish)
+    return BatchItems(_vector_of(extremes), 2 * count * _NUMBER_BYTES, finish)
 
 
 def _range(low: float, high: float) -> str:
@@ -108,14 +108,14 @@ def _range(low: float, high: float) -> str:
 
 def _vector_of(array: Any) -> _Vector:
     if not _is_tensor(array):
-        return _OnHost(array.reshape(-1).tolist())
+        return _HostVector(array.reshape(-1).tolist())
     from trainwatch_core.recording.tensors import HostCopy, local_part
 
     return HostCopy(local_part(array).reshape(-1).clone())
 
 
-def of_numbers(numbers: "torch.Tensor") -> Items:
-    return Items(_vector_of(numbers), len(numbers) * _NUMBER_BYTES)
+def of_numbers(numbers: "torch.Tensor") -> BatchItems:
+    return BatchItems(_vector_of(numbers), len(numbers) * _NUMBER_BYTES)
 
 
 def _is_tensor(value: object) -> bool:

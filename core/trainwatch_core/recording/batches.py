@@ -6,7 +6,7 @@ from collections import deque
 from itertools import pairwise
 from typing import NamedTuple
 
-from trainwatch_core.recording.batch_items import Items
+from trainwatch_core.recording.batch_items import BatchItems
 from trainwatch_core.recording.measurement import Fields, Measurement
 from trainwatch_core.recording.rows import training_loss_among
 
@@ -21,8 +21,8 @@ _MOST_WRITES, _STEPS_PER_WRITE = 30, 100
 
 
 class MicroBatch(NamedTuple):
-    items: Items
-    loss: Items | None = None  # its part of the step's loss, and that for each of its labels
+    items: BatchItems
+    loss: BatchItems | None = None  # its part of the step's loss, and that for each of its labels
 
 
 class Batches:
@@ -31,7 +31,7 @@ class Batches:
     def __init__(self) -> None:
         self._current: deque[MicroBatch] = deque()
         self._bytes = 0
-        self._keeper = _Keeper()
+        self._selector = _BatchSelector()
 
     @property
     def has_any(self) -> bool:
@@ -44,16 +44,16 @@ class Batches:
             self._bytes -= self._current.popleft().items.byte_count
 
     def end_step(self) -> list[Measurement]:
-        step = _Step(list(self._current), self._bytes, self._keeper)
+        step = _StepBatches(list(self._current), self._bytes, self._selector)
         self._current, self._bytes = deque(), 0
         return [step] if step.batches else []
 
 
-class _Step(Measurement):
-    def __init__(self, batches: list[MicroBatch], byte_count: int, keeper: "_Keeper") -> None:
+class _StepBatches(Measurement):
+    def __init__(self, batches: list[MicroBatch], byte_count: int, selector: "_BatchSelector") -> None:
         self.batches = batches
         self.byte_count = byte_count
-        self._keeper = keeper
+        self._selector = selector
 
     def is_ready(self) -> bool:
         return all(part.is_ready() for batch in self.batches for part in batch if part is not None)
@@ -61,10 +61,10 @@ class _Step(Measurement):
     def events(self, fields: Fields) -> list[Fields]:
         own_losses = [batch.loss.values()[0] for batch in self.batches if batch.loss]
         loss = sum(own_losses) if own_losses else fields.get(training_loss_among(fields) or "")
-        return [] if loss is None else self._keeper.judge(_Seen(fields.get("step"), loss, self.batches))
+        return [] if loss is None else self._selector.judge(_StepWithLoss(fields.get("step"), loss, self.batches))
 
 
-class _Seen(NamedTuple):
+class _StepWithLoss(NamedTuple):
     step: int | None
     loss: float
     batches: list[MicroBatch]
@@ -86,17 +86,17 @@ class _Seen(NamedTuple):
         return [self.batches[place] for place in outstanding or worst_first]
 
 
-class _Keeper:
+class _BatchSelector:
     """The writer's side, where the losses are known."""
 
     def __init__(self) -> None:
         self._losses: deque[float] = deque(maxlen=_LOSSES_KEPT)
-        self._unwritten: deque[_Seen] = deque(maxlen=_STEPS_BEFORE)
+        self._unwritten: deque[_StepWithLoss] = deque(maxlen=_STEPS_BEFORE)
         self._streak = 0
         self._writes_left: float = _MOST_WRITES
         self._was_finite = True
 
-    def judge(self, seen: _Seen) -> list[Fields]:
+    def judge(self, seen: _StepWithLoss) -> list[Fields]:
         is_finite = math.isfinite(seen.loss)
         is_unusual = not is_finite or self._is_unusual(seen.loss)
         has_broken, self._was_finite = self._was_finite and not is_finite, is_finite

@@ -16,7 +16,7 @@ from trainwatch_core.recording.measurement import Fields, Measurement
 from trainwatch_core.recording.probes import Probes
 
 
-class Training:
+class RecordedTraining:
     """One call of `train()` or `fit()`."""
 
     def __init__(self, journal: Journal, instruments: Instruments, probes: Probes | None) -> None:
@@ -50,7 +50,7 @@ class RecordingCallback:
         self._run = run
         self._config = config
         self._has_probes = probes
-        self._training: Training | None = None
+        self._training: RecordedTraining | None = None
         self._written_to: Sequence[Destination] = ()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,14 +71,14 @@ class RecordingCallback:
         total_steps: int | None,
         settings: Callable[[], Mapping[str, Any]],
         clip_limit: float | None = None,
-    ) -> Training:
+    ) -> RecordedTraining:
         self._end(has_ending=False)  # one that never reported its end is being retried, as by auto_find_batch_size
         self._written_to = self._destinations or (_default_file(folder),)
         journal = Journal(
             self._written_to, total_steps, self._run, self._all_settings(settings), is_told_of_finish=True
         )
         probes = Probes(model, journal.complaints) if self._has_probes and model is not None else None
-        self._training = Training(journal, Instruments(model, scaler, journal, clip_limit), probes)
+        self._training = RecordedTraining(journal, Instruments(model, scaler, journal, clip_limit), probes)
         return self._training
 
     def _all_settings(self, of_framework: Callable[[], Mapping[str, Any]]) -> Fields:

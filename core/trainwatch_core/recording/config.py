@@ -23,7 +23,7 @@ def recordable(config: object) -> Fields:
     fields = _fields_of(config)
     if fields is None:
         fields = vars(config).items()
-    return masked(_Converter().mapping(fields, depth=0))
+    return masked(_JsonConverter().mapping(fields, depth=0))
 
 
 def _fields_of(value: Any) -> Iterable[tuple[Any, Any]] | None:
@@ -43,7 +43,7 @@ def _item(mapping: Mapping[Any, Any], key: object) -> object:
         return None
 
 
-class _Converter:
+class _JsonConverter:
     def __init__(self) -> None:
         self._values_left = _MOST_VALUES
 

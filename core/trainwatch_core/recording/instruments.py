@@ -10,7 +10,7 @@ from trainwatch_core.recording.gradients import Clipping, GradientNorms
 from trainwatch_core.recording.journal import Journal
 from trainwatch_core.recording.layers import layers_of
 from trainwatch_core.recording.loss_scaling import LossScaling
-from trainwatch_core.recording.measurement import Known, Measurement
+from trainwatch_core.recording.measurement import HostValues, Measurement
 from trainwatch_core.recording.tensors import Scalars, is_capturing_graph, own_share, whole_on_this_rank
 
 _GIGABYTE = 1e9
@@ -39,7 +39,7 @@ class Instruments:
         self._complaints = journal.complaints
         self._scaling = None if scaler is None else LossScaling(scaler)
         self._clipping = Clipping(journal.complaints, clip_limit)
-        self._clock = ComputeClock() if journal.place.is_distributed else None
+        self._clock = ComputeClock() if journal.process.is_distributed else None
         self._parameters: LayerTensors = []
         self._gradient_count = 0  # at the last step
         self._timed: torch.Tensor | None = None
@@ -99,7 +99,7 @@ class Instruments:
             self._has_told_capacity = True
             capacity = min(torch.cuda.get_device_properties(device).total_memory for device in devices)
             self._journal.note({"event": "memory", "capacity": round(capacity / _GIGABYTE, 3)})
-        return [Known(gpu_memory_gb=round(max(map(torch.cuda.memory_reserved, devices)) / _GIGABYTE, 3))]
+        return [HostValues(gpu_memory_gb=round(max(map(torch.cuda.memory_reserved, devices)) / _GIGABYTE, 3))]
 
     def _measure_gradients(self, present: LayerTensors, norms: GradientNorms, has_grad_norm: bool) -> list[Measurement]:
         parts = [whole_on_this_rank(gradient) for _, gradient in present]
@@ -114,7 +114,7 @@ class Instruments:
         norms.add([layer for layer, _ in present], gradients)
         # Sharded ranks wait for each other in every layer, so their times name no straggler.
         seconds = None if self._clock is None or norms.are_shares else self._clock.seconds()
-        return [norms] if seconds is None else [Known(compute_time=seconds), norms]
+        return [norms] if seconds is None else [HostValues(compute_time=seconds), norms]
 
     def _advice(self, present: LayerTensors, is_usable: bool, are_shares: bool) -> str | None:
         if self._is_under_zero():

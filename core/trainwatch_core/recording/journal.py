@@ -13,8 +13,8 @@ from trainwatch_core.recording.complaints import Complaints
 from trainwatch_core.recording.config import recordable
 from trainwatch_core.recording.endings import EXIT_CALLS, LoggedSteps, ending_event, is_clean_exit, was_told_to_stop
 from trainwatch_core.recording.measurement import Fields, Measurement
-from trainwatch_core.recording.ranks import current_place
-from trainwatch_core.recording.rows import AwaitedLine, Row, encode
+from trainwatch_core.recording.ranks import current_rank
+from trainwatch_core.recording.rows import AwaitedLine, LogRow, encode
 from trainwatch_core.recording.sinks import FileSink, Sink, SocketSink
 from trainwatch_core.recording.termination import TERMINATION
 from trainwatch_core.recording.writer import Line, Writer
@@ -40,12 +40,12 @@ class Journal:
         `is_told_of_finish` says that a framework reports every finish, so that the end of Python is never one.
         """
         self.complaints = Complaints()
-        self.place = current_place()
+        self.process = current_rank()
         self._pid: int | None = os.getpid()
         self._earlier_error = getattr(sys, "last_value", None)
         self._is_told_of_finish = is_told_of_finish
         self._steps = LoggedSteps()
-        self._identity: Fields = {"rank": self.place.rank} if self.place.is_distributed else {}
+        self._identity: Fields = {"rank": self.process.rank} if self.process.is_distributed else {}
         if run is not None:
             self._identity["run"] = str(run)
         self._length: Fields = {}
@@ -68,8 +68,8 @@ class Journal:
     def dropped(self) -> int:
         return sum(writer.dropped for writer in self._writers)
 
-    def row(self, step: Any, *mappings: Mapping[Any, Any]) -> Row:
-        row = Row({"step": step, "time": round(time.time() * 1e4) / 1e4, **self._identity}, self.complaints)
+    def row(self, step: Any, *mappings: Mapping[Any, Any]) -> LogRow:
+        row = LogRow({"step": step, "time": round(time.time() * 1e4) / 1e4, **self._identity}, self.complaints)
         if type(step) is not int:
             row.fields.pop("step")
             row.put("step", step)
@@ -77,7 +77,7 @@ class Journal:
             row.update(mapping)
         return row
 
-    def write(self, row: Row, measurements: Sequence[Measurement] = ()) -> None:
+    def write(self, row: LogRow, measurements: Sequence[Measurement] = ()) -> None:
         self._steps.add(row.fields.get("step"))
         EXIT_CALLS.latest = None  # it was caught, as training goes on
         if row.tensors:
@@ -119,10 +119,10 @@ class Journal:
 
     def _start_event(self, config: object) -> Fields:
         event = {"event": "start", "trainwatch": FORMAT_VERSION, "time": time.time(), **self._length}
-        event |= {"rank": self.place.rank, **self._identity}
-        if self.place.is_distributed:
-            event["world_size"] = self.place.world_size
-        if config is not None and self.place.rank == 0:
+        event |= {"rank": self.process.rank, **self._identity}
+        if self.process.is_distributed:
+            event["world_size"] = self.process.world_size
+        if config is not None and self.process.rank == 0:
             with self.complaints.instead_of_raising("read the config"):
                 event["config"] = recordable(config)
         return event
@@ -130,7 +130,7 @@ class Journal:
     def _sink_for(self, destination: Destination, destinations: Sequence[Destination]) -> Sink:
         text = os.fspath(destination)
         if not is_address(text):
-            return FileSink(self.place.own_file(Path(text).expanduser().absolute()))
+            return FileSink(self.process.own_file(Path(text).expanduser().absolute()))
         name = {} if "run" in self._identity else {"run": _default_name(destinations)}
         return SocketSink(parse_address(text), on_every_line=name, on_reconnecting=self._length)
 

@@ -21,7 +21,7 @@ class Measurement:
         return []
 
 
-class Known(Measurement):
+class HostValues(Measurement):
     """Numbers that are on the host already. The caller's own, of the same names, come first."""
 
     def __init__(self, **numbers: float) -> None:

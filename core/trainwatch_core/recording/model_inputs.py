@@ -1,4 +1,4 @@
-"""Hands a Hugging Face model's inputs to the batch keeper, with each micro-batch's own loss."""
+"""Hands a Hugging Face model's inputs to the batch selector, with each micro-batch's own loss."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Place:
+class ProcessRank:
     rank: int = 0
     world_size: int = 1
 
@@ -23,20 +23,20 @@ class Place:
         return path.with_name(f"{path.stem}{mark}{path.suffix}")
 
 
-def current_place() -> Place:
+def current_rank() -> ProcessRank:
     """From the process group if there is one, else from what torchrun or srun puts in the environment."""
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return Place(distributed.get_rank(), distributed.get_world_size())
+        return ProcessRank(distributed.get_rank(), distributed.get_world_size())
     if place := _stated("RANK", "WORLD_SIZE") or _stated("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"):
         return place
     # A batch script is task 0 of all that its job asked for, even when it runs alone.
     place = _stated("SLURM_PROCID", "SLURM_NTASKS")
-    return place if place and place.rank > 0 else Place()
+    return place if place and place.rank > 0 else ProcessRank()
 
 
-def _stated(rank: str, size: str) -> Place | None:
+def _stated(rank: str, size: str) -> ProcessRank | None:
     try:
-        return Place(int(os.environ[rank]), int(os.environ[size]))
+        return ProcessRank(int(os.environ[rank]), int(os.environ[size]))
     except (KeyError, ValueError):
         return None

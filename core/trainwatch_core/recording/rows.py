@@ -43,7 +43,7 @@ def grad_norm_among(metrics: Iterable[str]) -> str | None:
     return next((name for name in metrics if names.is_gradient_norm(name) and not qualifiers(name)), None)
 
 
-class Row:
+class LogRow:
     """Flat, numeric fields. A tensor holds its place as None until its measurement fills it in."""
 
     def __init__(self, fields: Fields, complaints: Complaints) -> None:

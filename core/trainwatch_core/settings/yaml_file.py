@@ -24,7 +24,7 @@ def load_yaml(text: str) -> object:
         raise ValueError(f"{error.problem}{line}") from None
     except yaml.YAMLError:
         raise ValueError("it has control characters") from None
-    return None if root is None else _Values().of(root)
+    return None if root is None else _NodeConverter().of(root)
 
 
 def _check_depth(text: str) -> None:
@@ -39,7 +39,7 @@ def _check_depth(text: str) -> None:
             depth -= 1
 
 
-class _Values:
+class _NodeConverter:
     """One walk over a document's nodes, which counts them and stops at a node that contains itself."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from trainwatch_core.recording.layers import ModuleLayers
 from trainwatch_core.recording.measurement import Fields, Measurement
 from trainwatch_core.recording.module_hooks import after_every_module, is_training_pass, unobserved
 from trainwatch_core.recording.probes.compiled_calls import is_in_compiled_call
-from trainwatch_core.recording.probes.readings import Readings
+from trainwatch_core.recording.probes.layer_values import LayerValues
 from trainwatch_core.recording.tensors import is_capturing_graph, local_part
 
 _MOST_OUTPUTS = 8192  # in one step
@@ -36,7 +36,7 @@ class Activations:
     def take(self, is_sampled: bool) -> list[Measurement]:
         outputs = list(self._outputs)
         self._outputs.clear()
-        return [_Sizes(outputs, is_sampled, self._broken)] if outputs else []
+        return [_OutputSizes(outputs, is_sampled, self._broken)] if outputs else []
 
     def _see(self, module: torch.nn.Module, arguments: Any, named: Any, output: Any) -> None:
         if torch.compiler.is_compiling():
@@ -57,7 +57,7 @@ class Activations:
             self._complaints.failed("measure the activations, so that probe is off", error)
 
 
-class _Sizes(Readings):
+class _OutputSizes(LayerValues):
     def __init__(self, outputs: list[_Output], is_sampled: bool, broken: set[str]) -> None:
         super().__init__("activation", [output.layer for output in outputs], [output.norm for output in outputs])
         self._sizes = [output.size for output in outputs]

@@ -14,7 +14,7 @@ from trainwatch_core.recording.layers import ModuleLayers
 from trainwatch_core.recording.measurement import Measurement
 from trainwatch_core.recording.module_hooks import around_every_module, is_training_pass, unobserved
 from trainwatch_core.recording.probes.compiled_calls import is_in_compiled_call, shield, unshield, withdraw
-from trainwatch_core.recording.probes.readings import Readings
+from trainwatch_core.recording.probes.layer_values import LayerValues
 from trainwatch_core.recording.tensors import is_capturing_graph, local_part
 
 _SEQUENCES, _QUERIES = 2, 32
@@ -59,8 +59,8 @@ class Attention(TorchFunctionMode):
         if not found:
             return []
         return [
-            Readings("attention_logit", list(found), [logit for logit, _ in found.values()]),
-            Readings("attention_entropy", list(found), [entropy for _, entropy in found.values()]),
+            LayerValues("attention_logit", list(found), [logit for logit, _ in found.values()]),
+            LayerValues("attention_entropy", list(found), [entropy for _, entropy in found.values()]),
         ]
 
     def _enter(self, module: torch.nn.Module, *_: Any) -> None:

@@ -4,7 +4,7 @@ import torch
 
 from trainwatch_core.recording.layers import layers_of
 from trainwatch_core.recording.measurement import Measurement
-from trainwatch_core.recording.probes.readings import Readings
+from trainwatch_core.recording.probes.layer_values import LayerValues
 from trainwatch_core.recording.tensors import local_part
 
 _WEIGHTS_PER_LAYER = 8192  # an even sample, so that no copy of the model is kept
@@ -31,7 +31,7 @@ class Updates:
             if len(now) and len(now) == len(before.get(layer, ())):
                 size = torch.maximum(now.norm(), before[layer].norm()).clamp(min=torch.finfo().tiny)
                 ratios[layer] = now.dist(before[layer]) / size
-        return [Readings("update_ratio", list(ratios), list(ratios.values()))] if ratios else []
+        return [LayerValues("update_ratio", list(ratios), list(ratios.values()))] if ratios else []
 
     def _samples(self) -> dict[str, torch.Tensor]:
         samples = {}

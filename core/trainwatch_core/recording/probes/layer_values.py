@@ -12,7 +12,7 @@ _DIGITS = 4
 _LOW_IS_WORSE = frozenset({"attention_entropy"})
 
 
-class Readings(Measurement):
+class LayerValues(Measurement):
     """A layer that was read several times in a step, as under accumulation, gets its worst reading."""
 
     def __init__(self, family: str, layers: list[str], values: list[torch.Tensor]) -> None:
