@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo install test test-oldest lint format bench detection screenshots snapshots
+.PHONY: demo install test test-fresh test-oldest lint format bench detection screenshots snapshots
 
 demo: .venv/installed
 	$(BIN)/trainwatch-tui --demo
@@ -10,6 +10,11 @@ install: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# As a user gets it: the newest dependencies, and nothing that only the test tools bring.
+test-fresh:
+	fresh=$$(mktemp -d) && trap 'rm -rf $$fresh' EXIT && $(PYTHON) -m venv $$fresh \
+		&& $$fresh/bin/pip install -q . && $$fresh/bin/python -I tests/fresh_install.py
 
 test-oldest: .oldest/installed
 	.oldest/bin/pytest -q -n auto --maxprocesses 4
