@@ -15,8 +15,8 @@ from trainwatch_core.inspection.scan import scan
 class Experts(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.up = torch.nn.Parameter(torch.randn(3, 16, 12))
-        self.down = torch.nn.Parameter(torch.randn(3, 12, 16))
+        self.up_proj = torch.nn.Parameter(torch.randn(3, 16, 12))
+        self.down_proj = torch.nn.Parameter(torch.randn(3, 12, 16))
 
 
 def base_model():
@@ -44,8 +44,10 @@ def saved_adapter(folder, config, trained=True, **options):
         {"target_modules": ["q"], "use_dora": True},
         {"target_modules": ["q"], "lora_bias": True, "modules_to_save": ["head"]},
         {"target_modules": ["embed", "conv"]},
-        {"target_modules": [], "target_parameters": ["experts.up", "experts.down"]},
-        {"target_modules": [], "target_parameters": ["experts.down", "experts.up"], "rank_pattern": {"experts.up": 2}},
+        {"target_modules": [], "target_parameters": ["experts.up_proj", "experts.down_proj"]},
+        {"target_modules": ["q"], "target_parameters": ["down_proj", "up_proj"], "rank_pattern": {"up_proj": 2}},
+        {"target_modules": ["q"], "target_parameters": ["up_proj", "down_proj"], "rank_pattern": {"up_proj": 8}},
+        {"target_modules": [], "target_parameters": ["up_proj", "down_proj"], "alpha_pattern": {"up_proj": 80}},
     ],
     ids=str,
 )

@@ -1,7 +1,10 @@
 """An adapter's settings, from PEFT's or MLX's adapter_config.json."""
 
+import itertools
 import math
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +12,8 @@ from trainwatch_core.inspection.lora import Adapter, LoraModule
 from trainwatch_core.inspection.report import Problem
 
 CONFIG_NAME = "adapter_config.json"
+_USUAL_ORDER = ("gate_up_proj", "gate_proj", "up_proj", "down_proj", "w1", "v1", "w2")  # of an expert's parameters
+_MOST_WRAPPERS = 6  # every order of them is tried
 
 
 def adapter_from(config: dict[str, Any]) -> tuple[Adapter, list[Problem]]:
@@ -81,28 +86,73 @@ def scale_of(alpha: float | None, rank: float | None, use_rslora: bool = False) 
     return alpha / (math.sqrt(rank) if use_rslora else rank)
 
 
-def configured(module: LoraModule, adapter: Adapter) -> tuple[LoraModule, Problem | None]:
-    """The module with the scale that its config gives it, and any contradiction between the two."""
-    keys = _parameter_keys(module.name, adapter.target_parameters)
-    ranks = {key: _lookup(adapter.rank_pattern, key, adapter.rank) for key in keys or [module.name]}
-    key, rank = next(iter(ranks.items()))
-    if keys and rank and module.rank % rank == 0:
-        module = replace(module, rank=int(rank), experts=int(module.rank // rank))
-    alpha = _lookup(adapter.alpha_pattern, key, adapter.alpha)
-    scale = adapter.scale if adapter.flavour == "mlx" else scale_of(alpha, rank or module.rank, adapter.use_rslora)
-    problem = None
-    if rank and rank != module.rank:
-        problem = Problem("error", "rank_mismatch", module.name, f"has rank {module.rank}, but the config says {rank}")
-    return replace(module, scale=scale), problem
+def configured(modules: Sequence[LoraModule], adapter: Adapter) -> tuple[list[LoraModule], list[Problem]]:
+    """The modules with the scales that their config gives them, and any contradictions between the two."""
+    nests: dict[str, list[LoraModule]] = defaultdict(list)
+    for module in modules:
+        nests[module.name.replace(".base_layer", "")].append(module)
+    scaled: dict[str, LoraModule] = {}
+    problems = []
+    for owner, nest in nests.items():
+        nest.sort(key=lambda module: -len(module.name))  # the innermost wrapper first
+        orders = _parameter_orders(owner, nest, adapter)
+        keys = orders[0] if orders else [module.name for module in nest]
+        is_certain = len({tuple(_scale_for(key, adapter) for key in order) for order in orders}) <= 1
+        for module, key in zip(nest, keys, strict=True):
+            rank = _lookup(adapter.rank_pattern, key, adapter.rank)
+            if orders and rank:
+                module = replace(module, rank=int(rank), experts=int(module.rank // rank))
+            if rank and rank != module.rank:
+                message = f"has rank {module.rank}, but the config says {rank}"
+                problems.append(Problem("error", "rank_mismatch", module.name, message))
+            scale = _scale_for(key, adapter, module.rank) if is_certain else None
+            scaled[module.name] = replace(module, scale=scale)
+        if not is_certain:
+            message = "has several adapted parameters, and nothing says which is which, so ‖ΔW‖ is unscaled"
+            problems.append(Problem("info", "unknown_scale", owner, message))
+    return [scaled[module.name] for module in modules], problems
 
 
-def _parameter_keys(name: str, target_parameters: list[str]) -> list[str]:
-    """The targeted parameter that a module wraps. Each `base_layer` in its name is one more wrapper around it."""
-    owner = name.replace(".base_layer", "")
-    parts = (target.rpartition(".") for target in target_parameters)
-    keys = [f"{owner}.{leaf}" for parent, _, leaf in parts if not parent or f".{owner}".endswith(f".{parent}")]
-    depth = name.count(".base_layer")
-    return keys[depth:] or keys
+def is_targeted(name: str, targets: list[str] | str | None) -> bool:
+    """As PEFT reads target_modules: a pattern for the whole name, or a list of endings."""
+    if not isinstance(targets, str):
+        return any(f".{name}".endswith(f".{target}") for target in targets or ())
+    try:
+        return bool(re.fullmatch(targets, name))
+    except re.error:
+        return False
+
+
+def _scale_for(key: str, adapter: Adapter, found_rank: int | None = None) -> float | None:
+    if adapter.flavour == "mlx":
+        return adapter.scale
+    rank = _lookup(adapter.rank_pattern, key, adapter.rank) or found_rank
+    return scale_of(_lookup(adapter.alpha_pattern, key, adapter.alpha), rank, adapter.use_rslora)
+
+
+def _parameter_orders(owner: str, nest: list[LoraModule], adapter: Adapter) -> list[tuple[str, ...]]:
+    """The targeted parameters that a nest of wrappers may stand for, in each order that is possible.
+
+    PEFT wraps a module once for each such parameter, in the order in which the module defines them. The files do not
+    say that order, so it is taken from the ranks, and then from the way that experts are always written.
+    """
+    parts = (target.rpartition(".") for target in adapter.target_parameters)
+    leaves = {leaf for parent, _, leaf in parts if not parent or f".{owner}".endswith(f".{parent}")}
+    if is_targeted(owner, adapter.target_modules) or len(leaves) > _MOST_WRAPPERS:
+        return []
+    possible = [
+        order
+        for order in itertools.permutations(sorted(leaves), len(nest))
+        if _ranks_fit(nest, [_lookup(adapter.rank_pattern, f"{owner}.{leaf}", adapter.rank) for leaf in order])
+    ]
+    usual = [order for order in possible if list(order) == [leaf for leaf in _USUAL_ORDER if leaf in order]]
+    return [tuple(f"{owner}.{leaf}" for leaf in order) for order in usual or possible]
+
+
+def _ranks_fit(nest: list[LoraModule], ranks: list[float | None]) -> bool:
+    """Each wrapper's rank axis is its rank times one number of experts, or its rank alone for a plain matrix."""
+    experts = {module.rank / rank for module, rank in zip(nest, ranks, strict=True) if rank}
+    return all(count.is_integer() for count in experts) and len(experts - {1}) <= 1
 
 
 def _lookup(patterns: dict[str, float], name: str, default: float | None) -> float | None:

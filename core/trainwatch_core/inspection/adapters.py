@@ -43,9 +43,8 @@ def read_adapter_folder(folder: Path, read: Reader, weights: Path | None = None)
     modules, problems = pair_factors(report.tensors, adapter.flavour == "mlx") if adapter.type == "LORA" else ([], [])
     if adapter.type == "LORA" and report.stamps and not modules and not problems:
         problems.append(Problem("error", "no_modules", report.stamps[0].path.name, "holds no LoRA matrices"))
-    checked = [configured(module, adapter) for module in modules]
-    problems += [problem for _, problem in checked if problem]
-    return _assembled(report, adapter, [module for module, _ in checked], problems)
+    modules, contradictions = configured(modules, adapter)
+    return _assembled(report, adapter, modules, problems + contradictions)
 
 
 def holds_only_an_adapter(report: ModelReport) -> bool:
@@ -65,7 +64,7 @@ def as_bare_adapter(report: ModelReport) -> ModelReport:
         component, _, inner_name = module.name.partition(".")
         alpha_tensor = names.get(f"{module.name}.alpha")
         if settings := embedded.get(component):
-            scale = configured(replace(module, name=inner_name), settings)[0].scale
+            scale = configured([replace(module, name=inner_name)], settings)[0][0].scale
             alphas.append(settings.alpha)
         elif alpha_tensor and alpha_tensor.chunks and alpha_tensor.elements == 1:
             alphas.append(alpha_tensor.load(Progress()).item())
