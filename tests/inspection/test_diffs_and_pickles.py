@@ -1,6 +1,9 @@
 import argparse
-import importlib.metadata
+import json
 import math
+import random
+import subprocess
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +12,7 @@ import torch
 from weight_files import cut, layered_weights, write_gguf, write_safetensors, write_sharded
 
 from trainwatch_core.common.errors import TrainwatchError
+from trainwatch_core.inspection.checkpoints import Checkpoint, examine
 from trainwatch_core.inspection.diff import compare_files
 from trainwatch_core.inspection.readers import inspect
 from trainwatch_core.inspection.scan import scan
@@ -66,14 +70,52 @@ def test_a_training_checkpoint_counts_only_its_weights_and_tied_ones_once(tmp_pa
     assert (report.metadata["global_step"], report.tensors[0].stats.mean) == (7, 2.5)
 
 
-def test_a_pickle_that_holds_other_objects_is_refused(tmp_path):
-    torch.save({"args": argparse.Namespace(lr=1)}, tmp_path / "m.pt")
-    with pytest.raises(TrainwatchError, match=r"argparse\.Namespace"):
-        inspect(tmp_path / "m.pt")
+def test_a_pickle_is_read_without_torch_whatever_objects_it_holds(tmp_path):
+    torch.save({"args": argparse.Namespace(lr=0.5), "model": {"w": torch.ones(2, 3)}}, tmp_path / "modèle.pt")
+    script = "import sys; sys.modules['torch'] = None; from trainwatch_tui import cli; cli.main(sys.argv[1:])"
+    printed = subprocess.check_output([sys.executable, "-c", script, "inspect", tmp_path / "modèle.pt", "--json"])
+    report = json.loads(printed)
+    assert (report["parameter_count"], report["metadata"]) == (6, {"args.lr": 0.5})
 
 
-def test_an_old_torch_opens_no_pickle(tmp_path, monkeypatch):
-    torch.save({"w": torch.ones(1)}, tmp_path / "m.pt")
-    monkeypatch.setattr(importlib.metadata, "version", lambda name: "2.5.1+cu121")
-    with pytest.raises(TrainwatchError, match=r"2\.6 or later"):
-        inspect(tmp_path / "m.pt")
+def test_a_view_is_compared_in_the_order_of_its_values(tmp_path):
+    stored = torch.arange(24.0).reshape(4, 6)
+    views = {"transposed": stored.T, "sliced": stored[1:, ::2], "expanded": stored[:1].expand(3, 6)}
+    torch.save(views, tmp_path / "m.pt")
+    copies = write_safetensors(tmp_path / "m.safetensors", {k: v.contiguous().numpy() for k, v in views.items()})
+    assert len(compare_files(tmp_path / "m.pt", copies).unchanged) == 3
+
+
+def trained_once():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.LayerNorm(4))
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.randn(5, 3)).sum().backward()
+    optimizer.step()
+    return model, optimizer
+
+
+def test_an_optimizer_holds_no_parameters_under_any_name(tmp_path):
+    model, optimizer = trained_once()
+    torch.save(optimizer.state_dict(), tmp_path / "adam.pt")
+    torch.save({"generator": model.state_dict(), "g_opt": optimizer.state_dict()}, tmp_path / "gan.pt")
+    torch.save({"cpu": torch.get_rng_state()}, tmp_path / "rng_state.pth")
+    assert [inspect(tmp_path / name).parameter_count for name in ("adam.pt", "gan.pt", "rng_state.pth")] == [0, 24, 0]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_torch_rejects_as_damaged_is_never_clean(tmp_path):
+    model, optimizer = trained_once()
+    torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, path := tmp_path / "step_1.pt")
+    whole, chance, rejected = path.read_bytes(), random.Random(0), 0
+    for _ in range(400):
+        damaged, place = bytearray(whole), chance.randrange(len(whole) - 8)
+        new = chance.choice([bytes([whole[place] ^ 1 << chance.randrange(8)]), bytes(8), chance.randbytes(4)])
+        damaged[place : place + len(new)] = new
+        path.write_bytes(damaged)
+        try:
+            torch.load(path, weights_only=True)
+        except Exception:
+            rejected += 1
+            assert examine(Checkpoint(1, path)).state != "clean", (place, new)
+    assert rejected > 100

@@ -73,16 +73,12 @@ async def test_enter_follows_a_log_even_before_its_preview_is_ready(folder):
         assert app.followed == [folder / "metrics.jsonl"]
 
 
-async def test_a_pickle_is_loaded_only_on_enter(tmp_path, monkeypatch):
+async def test_a_pickle_opens_like_any_other_model(tmp_path):
     torch.save({"w": torch.ones(3)}, tmp_path / "m.pt")
-    calls, load = [], torch.load
-    monkeypatch.setattr(torch, "load", lambda file, **options: calls.append(options) or load(file, **options))
     app = Host(tmp_path / "m.pt")
     async with app.run_test() as pilot:
-        await settle(pilot, "s")
-        assert ("Press Enter" in app.text, calls) == (True, [])
-        await settle(pilot, "enter")
-        assert ("3 parameters" in app.text, [call["weights_only"] for call in calls]) == (True, [True])
+        await settle(pilot)
+        assert "3 parameters" in app.text
 
 
 async def test_tensors_fold_and_can_be_searched(folder):
@@ -199,7 +195,7 @@ async def test_odd_text_is_shown_literally_and_breaks_no_layout(tmp_path, suffix
         pytest.param("adapter", [], (80, 20), LIGHT, id="adapter"),
         pytest.param("data.arrow", ["v", "v"], (150, 36), DARK, id="table"),
         pytest.param("step_9.safetensors", ["m", "down", "m"], (100, 34), LIGHT, id="diff"),
-        pytest.param("model.pt", ["enter"], (80, 20), DARK, id="torch"),
+        pytest.param("model.pt", [], (80, 20), DARK, id="torch"),
     ],
 )
 def test_snapshot(snap_compare, folder, name, keys, size, theme):

@@ -163,6 +163,12 @@ COMPRESSED = {"weight_packed": ((32, 8), "i4"), "weight_scale": ((32, 1), "f2"),
         (BNB, {}),
         (MXFP4, {}),
         (MLX, {"quantization": {"bits": 4, "proj": {"bits": 8}}}),
+        ({"weight": ((32, 32), "i1"), "scale": ((32, 2), "u1")}, {}),  # FP4 in int8
+        (
+            {"weight": ((8, 64), "u1"), "weight_scale": ((1,), "f2")},
+            {"quantization_config": {"quant_method": "bitnet"}},
+        ),
+        ({"weight": ((32, 64), "i1"), "weight_scale": ((32, 1), "f2")}, {}),
         (COMPRESSED, {"quantization_config": {"config_groups": {"group_0": {"weights": {"num_bits": 4}}}}}),
     ],
 )
@@ -172,9 +178,18 @@ def test_a_packed_matrix_counts_its_true_parameters(tmp_path, layout, config):
     assert inspect(tmp_path).parameter_count == 64 * 32
 
 
-def test_packing_of_unknown_width_is_not_guessed(tmp_path):
-    path = write_safetensors(tmp_path / "m.safetensors", {f"proj.{name}": np.ones(*spec) for name, spec in MLX.items()})
-    assert codes(inspect(path)) == [("warning", "unknown_packing")]
+def test_each_group_of_compressed_tensors_has_its_own_width(tmp_path):
+    weights = {"a.weight_packed": np.ones((32, 8), "i4"), "b.weight_packed": np.ones((32, 16), "i4")}
+    write_safetensors(tmp_path / "model.safetensors", weights | {f"{m}.weight_shape": np.array([32, 64]) for m in "ab"})
+    report = inspect(tmp_path)
+    assert (report.parameter_count, dict(report.facts)["Quantised"]) == (2 * 32 * 64, "4/8-bit")
+
+
+@pytest.mark.parametrize("layout", [MLX, {"W_q": ((32, 16), "u1")}, {"weight": ((8, 64), "u1")}])
+def test_packing_of_unknown_width_is_not_guessed(tmp_path, layout):
+    weights = {f"proj.{name}": np.ones(*spec) for name, spec in layout.items()}
+    report = inspect(write_safetensors(tmp_path / "m.safetensors", weights))
+    assert (codes(report), report.to_json()["parameter_count"]) == ([("warning", "unknown_packing")], None)
 
 
 def test_threads_change_no_figure(tmp_path):

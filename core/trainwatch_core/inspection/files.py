@@ -23,10 +23,6 @@ class FileError(TrainwatchError):
         self.path, self.cause, self.code = path, cause, code
 
 
-class Deferred(TrainwatchError):
-    """Opening this takes a while or unpickles, and the caller asked for a glance only."""
-
-
 @dataclass(frozen=True)
 class Stamp:
     """Enough to tell that a file was written to or replaced."""
@@ -87,6 +83,11 @@ def read_json_object(path: Path) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise FileError(path, "is not a JSON object")
     return value
+
+
+def as_mapping(value: object) -> dict[str, Any]:
+    """A part of a JSON file that should be an object."""
+    return value if isinstance(value, dict) else {}
 
 
 def natural_key(name: str) -> list[tuple[int, str]]:

@@ -40,10 +40,10 @@ class Header:
 
 
 def read_header(file: BinaryIO, file_size: int, path: Path) -> Header:
-    return _Parser(file, file_size, path).header()
+    return _HeaderParser(file, file_size, path).header()
 
 
-class _Parser:
+class _HeaderParser:
     def __init__(self, file: BinaryIO, file_size: int, path: Path) -> None:
         self._file, self._size, self._path = file, file_size, path
         self._order = "<"

@@ -19,15 +19,21 @@ _EMPTY = {"EMPTY_DICT": dict, "EMPTY_LIST": list, "EMPTY_SET": list, "EMPTY_TUPL
 class Reference:
     """To a class or function."""
 
+    module: str
     name: str
 
 
-class Record(dict[object, object]):
+class PersistentId(tuple[Any, ...]):
+    """Stands for something that is stored outside the pickle, as a tensor's values are."""
+
+
+class InertObject(dict[object, object]):
     """What a pickle would have built: the name of a class or function, its arguments, and its state or items."""
 
     def __init__(self, maker: object, arguments: tuple[Any, ...]) -> None:
         super().__init__()
         self.maker = maker.name if isinstance(maker, Reference) else ""
+        self.module = maker.module if isinstance(maker, Reference) else ""
         self.arguments = arguments
         self.state: Any = None
 
@@ -48,8 +54,10 @@ def load_inert(file: IO[bytes]) -> object:
     memo: dict[object, object] = {}
     for opcode, argument, _ in pickletools.genops(file):
         match opcode.name:
-            case "PROTO" | "FRAME" | "STOP" | "BINPERSID":  # torch's persistent identities are kept as they are
+            case "PROTO" | "FRAME" | "STOP":
                 pass
+            case "BINPERSID":
+                stack[-1] = PersistentId(stack[-1])
             case "MARK":
                 marks.append(len(stack))
             case "PUT" | "BINPUT" | "LONG_BINPUT":
@@ -74,11 +82,13 @@ def _results(instruction: str, argument: Any, operands: list[Any]) -> list[objec
     """What an instruction leaves on the stack in place of its operands."""
     match instruction, operands:
         case "GLOBAL", _:
-            return [Reference(argument.rpartition(" ")[2])]
-        case "STACK_GLOBAL", [_module, name]:
-            return [Reference(name)]
+            return [Reference(*argument.split(" "))]
+        case "STACK_GLOBAL", [module, name]:
+            return [Reference(module, name)]
         case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX", [maker, arguments, *_]:
-            return [Record(maker, tuple(arguments))]
+            if not isinstance(maker, Reference | InertObject) or not isinstance(arguments, tuple):
+                raise ValueError(f"{instruction} needs a class or function, and its arguments")
+            return [InertObject(maker, arguments)]
         case "BUILD", [record, state]:
             record.state = state
             return [record]
@@ -102,16 +112,14 @@ def _results(instruction: str, argument: Any, operands: list[Any]) -> list[objec
 
 
 def parts_of(root: object) -> Iterator[tuple[str, object]]:
-    """Everything that is inside, with its dotted name, the outermost first. What is held twice is given once."""
+    """Everything that is inside, with its dotted name, the outermost first. What is held twice is opened once."""
     seen: set[int] = set()
     waiting = deque([("", root, 0)])
     while waiting:
         name, value, depth = waiting.popleft()
-        if not isinstance(value, dict | list | tuple):
-            yield name, value
-        elif id(value) not in seen and depth <= _DEEPEST:
+        yield name, value
+        if isinstance(value, dict | list | tuple) and id(value) not in seen and depth <= _DEEPEST:
             seen.add(id(value))
-            yield name, value
             waiting.extend((".".join(filter(None, (name, key))), item, depth + 1) for key, item in _children(value))
 
 
@@ -121,6 +129,6 @@ def _children(value: dict[object, object] | list[object] | tuple[object, ...]) -
         # Long lists of numbers are common (random states, sample orders), and say nothing.
         if isinstance(value, dict) or isinstance(item, dict | list | tuple):
             yield str(key) if isinstance(key, str | int) else "", item
-    if isinstance(value, Record):
+    if isinstance(value, InertObject):
         inner = (*value.arguments, value.state)
         yield from (("", item) for item in inner if isinstance(item, dict | list | tuple))

@@ -12,7 +12,7 @@ PREVIEW_BYTES = 256_000
 
 
 @dataclass(frozen=True)
-class Entry:
+class FolderEntry:
     path: Path
     is_folder: bool
     size_bytes: int | None = None
@@ -20,7 +20,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Listing:
-    entries: list[Entry]
+    entries: list[FolderEntry]
     left_out: int
 
 
@@ -52,13 +52,13 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _described(entry: os.DirEntry[str]) -> Entry:
+def _described(entry: os.DirEntry[str]) -> FolderEntry:
     if _is_folder(entry):
-        return Entry(Path(entry.path), is_folder=True)
+        return FolderEntry(Path(entry.path), is_folder=True)
     try:
-        return Entry(Path(entry.path), is_folder=False, size_bytes=entry.stat().st_size)
+        return FolderEntry(Path(entry.path), is_folder=False, size_bytes=entry.stat().st_size)
     except OSError:  # a broken link; opening it says so
-        return Entry(Path(entry.path), is_folder=False)
+        return FolderEntry(Path(entry.path), is_folder=False)
 
 
 def preview_text(path: Path) -> TextPreview | None:

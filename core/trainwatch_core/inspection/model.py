@@ -29,6 +29,7 @@ class ModelReport(Report):
     metadata: dict[str, Any] = field(default_factory=dict)
     stamps: tuple[Stamp, ...] = ()
     declared_parameters: int | None = None  # an index's total, which stands in while shards are missing
+    is_count_known: bool = True  # not where weights are packed in an unknown way
     format_keys: dict[str, Any] = field(default_factory=dict)  # what this format adds to the JSON
     adapter: Adapter | None = None
     modules: tuple[LoraModule, ...] = ()
@@ -40,7 +41,9 @@ class ModelReport(Report):
         return cls(path=error.path, kind=kind, format=kind, size_bytes=size_bytes, problems=(Problem.of(error),))
 
     @cached_property
-    def parameter_count(self) -> int:
+    def parameter_count(self) -> int | None:
+        if not self.is_count_known:
+            return None
         return self.declared_parameters or sum(tensor.parameters for tensor in self.tensors)
 
     @cached_property

@@ -42,7 +42,7 @@ def _table_reader(name: str) -> str | None:
 def inspect(path: Path, glance: bool = False, progress: Progress | None = None) -> Report:
     """What a path holds, from its header where it has one. Raises TrainwatchError if that cannot be said.
 
-    With `glance`, only the start of a large data file is read, and a pickle raises Deferred instead of being loaded.
+    With `glance`, only the start of a large data file is read.
     """
     progress = progress or Progress()
     with reading(path):
@@ -50,7 +50,7 @@ def inspect(path: Path, glance: bool = False, progress: Progress | None = None) 
             if path.is_dir():
                 return _read_folder(path, glance, progress)
             if Stamp.of(path).path.name.lower().endswith(_WEIGHTS):
-                return _read_weights(path, glance)
+                return _read_weights(path)
             return _read_table(path, glance, progress)
         except MemoryError:
             raise FileError(path, "does not fit in memory", "not_opened") from None
@@ -64,10 +64,10 @@ def read_whole(report: "TableReport", progress: Progress) -> "TableReport":
     return whole
 
 
-def _read_weights(path: Path, glance: bool) -> Report:
+def _read_weights(path: Path) -> Report:
     from trainwatch_core.inspection.weights import read_weights
 
-    return read_weights(path, glance)
+    return read_weights(path)
 
 
 def _read_table(path: Path, glance: bool, progress: Progress) -> "TableReport":
@@ -82,7 +82,7 @@ def _read_table(path: Path, glance: bool, progress: Progress) -> "TableReport":
 
 def _read_folder(folder: Path, glance: bool, progress: Progress) -> Report:
     try:
-        return _read_weights(folder, glance)
+        return _read_weights(folder)
     except FileError as error:
         files = shard_files(folder, _table_reader) if error.code == "not_a_model" else []
         if not files:

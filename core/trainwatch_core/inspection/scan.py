@@ -21,7 +21,7 @@ from trainwatch_core.inspection.tensors import Tensor
 
 
 @dataclass
-class _Findings:
+class _Scanned:
     """Of one tensor, or of one LoRA module and its two factors."""
 
     statistics: dict[str, Statistics] = field(default_factory=dict)
@@ -39,15 +39,15 @@ def scan(report: ModelReport, progress: Progress | None = None, threads: int = 1
     parts += measurable
     with _one_blas_thread() if measurable else nullcontext(), ThreadPoolExecutor(threads) as pool:
         run = pool.map if threads > 1 else map  # the pool starts no thread unless it is used
-        findings = list(run(partial(_read, progress=progress), parts))
+        results = list(run(partial(_read, progress=progress), parts))
 
-    statistics = {name: stats for found in findings for name, stats in found.statistics.items()}
-    by_name = {found.module.name: found.module for found in findings if found.module}
+    statistics = {name: stats for found in results for name, stats in found.statistics.items()}
+    by_name = {found.module.name: found.module for found in results if found.module}
     tensors = tuple(replace(tensor, stats=statistics.get(tensor.name)) for tensor in report.tensors)
     modules = tuple(by_name.get(module.name, module) for module in report.modules)
     problems = [
         *report.problems,
-        *(found.problem for found in findings if found.problem),
+        *(found.problem for found in results if found.problem),
         *(problem for tensor in tensors for problem in _value_problems(tensor)),
         *_untrained(modules),
         *_doubts(report),
@@ -63,16 +63,16 @@ def _one_blas_thread() -> AbstractContextManager[object]:
     return limit
 
 
-def _read(part: Tensor | LoraModule, progress: Progress) -> _Findings:
+def _read(part: Tensor | LoraModule, progress: Progress) -> _Scanned:
     try:
         if isinstance(part, LoraModule):
             return _read_module(part, progress)
-        return _Findings({part.name: statistics_of(part.read(progress))})
+        return _Scanned({part.name: statistics_of(part.read(progress))})
     except FileError as error:
-        return _Findings(problem=Problem.of(error))
+        return _Scanned(problem=Problem.of(error))
 
 
-def _read_module(module: LoraModule, progress: Progress) -> _Findings:
+def _read_module(module: LoraModule, progress: Progress) -> _Scanned:
     """Each factor is read once, for its statistics and for the update."""
     statistics, matrices = {}, []
     for factor in (module.down, module.up):
@@ -80,8 +80,8 @@ def _read_module(module: LoraModule, progress: Progress) -> _Findings:
         statistics[factor.name] = statistics_of(chunks)
         matrices.append(as_floats(np.concatenate(chunks)).reshape(factor.shape or ()))
     if any(stats.finite < stats.count for stats in statistics.values()):
-        return _Findings(statistics, replace(module, delta_norm=math.nan, effective_rank=math.nan))
-    return _Findings(statistics, measured(module, *matrices))
+        return _Scanned(statistics, replace(module, delta_norm=math.nan, effective_rank=math.nan))
+    return _Scanned(statistics, measured(module, *matrices))
 
 
 def _untrained(modules: tuple[LoraModule, ...]) -> list[Problem]:

@@ -4,25 +4,33 @@ A trainer's checkpoint holds objects of its own classes, which `torch.load(weigh
 larger than the memory that training leaves free. So the pickle is read as inert data, and the values are streamed.
 """
 
+import functools
 import io
-import struct
+import math
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from trainwatch_core.inspection.dtypes import DTYPES, widened
 from trainwatch_core.inspection.files import FileError, reading, stamp_of_content
-from trainwatch_core.inspection.inert_pickle import Record, Reference, load_inert, parts_of
+from trainwatch_core.inspection.inert_pickle import InertObject, PersistentId, Reference, load_inert, parts_of
 from trainwatch_core.inspection.progress import Progress
-from trainwatch_core.inspection.tensors import Tensor, plain_span
+from trainwatch_core.inspection.tensors import CHUNK, Span, Tensor, plain_span
+from trainwatch_core.inspection.torch_zip import ZIP_MAGIC, Compressed, Extent, read_zip
 
 FOREIGN = "is not a file that torch.save wrote"
-_ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_MAGIC = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")  # a pickled number; before torch 1.6
-_ZIP_HEADER = struct.Struct("<4s22xHH")  # the magic, and the lengths of the name and the padding that follow
-_REBUILDERS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3")
+_LEGACY_VERSION = 1001
+# The functions that make a tensor, and the place of their `backward_hooks` argument.
+_REBUILDERS = {"_rebuild_tensor": None, "_rebuild_tensor_v2": 5, "_rebuild_tensor_v3": 5, "_rebuild_qtensor": 6}
+_DAMAGED = "cannot be read: its list of contents is broken"
+_LONGEST_SHOWN_LIST = 64
 _DTYPE_OF_NAME = {library_name: name for name, (library_name, _) in DTYPES.items()} | {
     "DoubleStorage": "F64",
     "FloatStorage": "F32",
@@ -40,15 +48,12 @@ _DTYPE_OF_NAME = {library_name: name for name, (library_name, _) in DTYPES.items
 }
 
 
-class Extent(NamedTuple):
-    offset: int
-    length: int
-
-
 @dataclass(frozen=True)
 class Archive:
     tensors: Mapping[str, Tensor]
     plain_values: Mapping[str, object]
+    places: Mapping[str, object]  # where each tensor's values lie; equal for tied ones
+    sections: frozenset[object]  # the outermost keys that hold a dictionary
 
     @property
     def names(self) -> list[str]:
@@ -70,11 +75,11 @@ def read_archive(path: Path, part: Extent | None = None) -> Archive:
     with reading(path), path.open("rb", buffering=0) as whole:
         file = io.BufferedReader(_Window(whole, part))
         beginning = file.peek()[:32]
-        if not beginning.startswith(_ZIP_MAGIC) and _LEGACY_MAGIC not in beginning:
-            is_cut_short = _ZIP_MAGIC.startswith(beginning) or (b"\x80\x02" + _LEGACY_MAGIC).startswith(beginning)
+        if not beginning.startswith(ZIP_MAGIC) and _LEGACY_MAGIC not in beginning:
+            is_cut_short = ZIP_MAGIC.startswith(beginning) or (b"\x80\x02" + _LEGACY_MAGIC).startswith(beginning)
             raise FileError(path, "is truncated", "truncated") if is_cut_short else FileError(path, FOREIGN, "foreign")
         try:
-            content, storages = _read_zip(path, file) if beginning.startswith(_ZIP_MAGIC) else _read_legacy(path, file)
+            content, storages = _read_zip(path, file) if beginning.startswith(ZIP_MAGIC) else _read_legacy(path, file)
             if any(storage.offset + storage.length > part.length for storage in storages.values()):
                 raise FileError(path, "is truncated", "truncated")
             in_file = {key: Extent(part.offset + offset, length) for key, (offset, length) in storages.items()}
@@ -82,86 +87,133 @@ def read_archive(path: Path, part: Extent | None = None) -> Archive:
         except FileError:
             raise
         except Exception as error:  # a damaged pickle fails in any way at all
-            raise FileError(path, "cannot be read: its list of contents is broken") from error
+            raise FileError(path, _DAMAGED) from error
 
 
 def _read_zip(path: Path, file: IO[bytes]) -> tuple[object, dict[str, Extent]]:
     if not zipfile.is_zipfile(file):
         raise FileError(path, "is truncated: its zip directory is missing", "truncated")
-    with zipfile.ZipFile(file) as archive:
-        members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
-    if "data.pkl" not in members:
+    try:
+        records, storages = read_zip(file)
+    except Compressed:
+        raise FileError(path, "is compressed or TorchScript, so not as torch.save writes", "not_opened") from None
+    if "data.pkl" not in records:
         raise FileError(path, FOREIGN, "foreign")
-    storages = {name.removeprefix("data/"): member for name, member in members.items() if name.startswith("data/")}
-    if any(member.compress_type != zipfile.ZIP_STORED for member in (members["data.pkl"], *storages.values())):
-        raise FileError(path, "was compressed after torch.save wrote it", "not_opened")
-    file.seek(_extent_of(file, members["data.pkl"]).offset)
-    content = load_inert(file)
-    return content, {key: _extent_of(file, member) for key, member in storages.items()}
-
-
-def _extent_of(file: IO[bytes], member: zipfile.ZipInfo) -> Extent:
-    file.seek(member.header_offset)
-    magic, name_length, padding = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))
-    if magic != _ZIP_MAGIC:
-        raise zipfile.BadZipFile(member.filename)
-    return Extent(member.header_offset + _ZIP_HEADER.size + name_length + padding, member.file_size)
+    if records.get("byteorder") == b"big":
+        raise FileError(path, "was saved on a big-endian machine", "not_opened")
+    if "version" not in records and ".data/version" not in records:
+        raise FileError(path, _DAMAGED)
+    return load_inert(io.BytesIO(records["data.pkl"])), storages
 
 
 def _read_legacy(path: Path, file: IO[bytes]) -> tuple[object, dict[str, Extent]]:
     """Five pickles, and then each storage after its number of elements."""
     pickles: list[Any] = [load_inert(file) for _ in range(5)]
-    _magic, _version, _machine, content, keys = pickles
+    _magic, version, _machine, content, keys = pickles
+    if version != _LEGACY_VERSION:
+        raise FileError(path, _DAMAGED)
     described = {part[2]: part for _, part in parts_of(content) if _is_storage(part) and isinstance(part, tuple)}
-    storages, offset = {}, file.tell()
+    storages = {}
     for key in keys:
-        _, kind, _, _, elements, *_ = described[key]
+        _, kind, _, _, elements, _view = described[key]
         if kind.name not in _DTYPE_OF_NAME:
             raise FileError(path, f"holds a {kind.name}, which cannot be read", "not_opened")
-        storages[key] = Extent(offset + 8, elements * DTYPES[_DTYPE_OF_NAME[kind.name]][1])
-        offset = sum(storages[key])
+        stated = file.read(8)
+        if len(stated) < 8:
+            raise FileError(path, "is truncated", "truncated")
+        if int.from_bytes(stated, "little") != elements:
+            raise FileError(path, _DAMAGED)
+        storages[key] = Extent(file.tell(), elements * DTYPES[_DTYPE_OF_NAME[kind.name]][1])
+        file.seek(sum(storages[key]))
     return content, storages
 
 
 def _is_storage(value: object) -> bool:
     """("storage", its class, its key, its device, its number of elements)"""
-    return isinstance(value, tuple) and len(value) >= 5 and value[0] == "storage" and isinstance(value[1], Reference)
+    return (
+        isinstance(value, PersistentId)
+        and len(value) >= 5
+        and value[0] == "storage"
+        and isinstance(value[1], Reference)
+    )
 
 
 def _archive(path: Path, content: object, storages: Mapping[str, Extent]) -> Archive:
     tensors: dict[str, Tensor] = {}
-    plain_values = {}
+    plain_values: dict[str, object] = {}
+    places = {}
     for name, value in parts_of(content):
-        if isinstance(value, int | float | str):
+        if value is None or isinstance(value, int | float | str):
             plain_values[name] = value
-        for arguments in _tensor_arguments(value):
+        elif _is_short_plain_list(value):
+            plain_values[name] = repr(value)
+        elif isinstance(value, InertObject) and value.maker == "_rebuild_meta_tensor_no_storage":
+            shape = tuple(map(int, value.arguments[1]))
+            tensors[name] = Tensor(name, shape, "meta", 0, math.prod(shape))
+        elif arguments := _tensor_arguments(value):
             unique = f"{name}.{len(tensors)}" if name in tensors else name
             tensors[unique] = _tensor(path, unique or path.stem, arguments, storages)
-    return Archive(tensors, plain_values)
+            places[unique] = (arguments[0][2], *arguments[1:3])  # the storage, the first element and the shape
+    outermost = content.items() if isinstance(content, dict) else ()
+    sections = frozenset(key for key, value in outermost if isinstance(value, dict) and value)
+    return Archive(tensors, plain_values, places, sections)
 
 
-def _tensor_arguments(value: object) -> Iterator[tuple[Any, ...]]:
-    if not isinstance(value, Record):
-        return
-    if value.maker in _REBUILDERS:
-        yield value.arguments
-    elif value.maker.startswith("_rebuild_from_type") and value.arguments[0].name in _REBUILDERS:
-        yield value.arguments[2]  # a subclass of Tensor, or a tensor with attributes
+def _is_short_plain_list(value: object) -> bool:
+    if not isinstance(value, list) or not 0 < len(value) <= _LONGEST_SHOWN_LIST:
+        return False
+    return all(isinstance(item, int | float | str) for item in value)
+
+
+def _tensor_arguments(value: object) -> tuple[Any, ...] | None:
+    """Raises ValueError for a call that torch cannot have written, which is all that shows without a checksum."""
+    if not isinstance(value, InertObject):
+        return None
+    maker, arguments = Reference(value.module, value.maker), value.arguments
+    if maker.name.startswith("_rebuild_from_type"):  # a subclass of Tensor, or a tensor with attributes
+        maker, _, arguments, _ = arguments
+    if maker.name not in _REBUILDERS:
+        if arguments and _is_storage(arguments[0]) and not maker.module.startswith("torch_"):
+            raise ValueError(f"{maker.name} makes no tensor")
+        return None
+    (_, storage_class, _, device, elements, *_), first, shape, strides, *_ = arguments
+    hooks_place = _REBUILDERS[maker.name]
+    hooks = None if hooks_place is None else arguments[hooks_place]
+    if (
+        (maker.module, storage_class.module.partition(".")[0]) != ("torch._utils", "torch")
+        or not _is_storage(arguments[0])
+        or not re.fullmatch(r"\w+(:\d+)?", device)
+        or not all(type(number) is int and number >= 0 for number in (elements, first, *shape, *strides))
+        or (hooks is not None and (hooks.module, hooks.maker) != ("collections", "OrderedDict"))
+    ):
+        raise ValueError("these are not a tensor's arguments")
+    return arguments
 
 
 def _tensor(path: Path, name: str, arguments: tuple[Any, ...], storages: Mapping[str, Extent]) -> Tensor:
     (_, storage_class, key, *_), first, shape, strides, *rest = arguments
     # Types that are newer than the storage classes, such as float8, come as one more argument.
     kind = next((item for item in rest if isinstance(item, Reference)), storage_class).name
+    elements = math.prod(shape)
     if kind not in _DTYPE_OF_NAME:
-        return Tensor(name, tuple(shape), kind, 0, 0)
+        return Tensor(name, tuple(shape), kind, storages[key].length, elements)
     dtype = _DTYPE_OF_NAME[kind]
     item_bytes = DTYPES[dtype][1]
-    reach = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True)) if all(shape) else 0
+    reach = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True)) if elements else 0
     if reach and (first + reach) * item_bytes > storages[key].length:
         raise FileError(path, f"holds too few values for {name}", "truncated")
     span = plain_span(path, storages[key].offset + first * item_bytes, reach * item_bytes, dtype)
-    return Tensor(name, tuple(shape), dtype, span.length, reach, span)
+    is_in_order = all(shape[axis] == 1 or stride == math.prod(shape[axis + 1 :]) for axis, stride in enumerate(strides))
+    chunks = span if is_in_order or not elements else functools.partial(_strided, span, shape, strides)
+    return Tensor(name, tuple(shape), dtype, elements * item_bytes, elements, chunks)
+
+
+def _strided(span: Span, shape: tuple[int, ...], strides: tuple[int, ...]) -> Iterator[NDArray[Any]]:
+    """A view, such as a transpose, is read whole to put its values in order."""
+    stored = np.concatenate(list(span()))
+    view = np.lib.stride_tricks.as_strided(stored, shape, [stride * stored.itemsize for stride in strides])
+    for start in range(0, view.size, CHUNK):
+        yield view.flat[start : start + CHUNK]
 
 
 class _Window(io.RawIOBase):

@@ -1,6 +1,5 @@
 """Which files make up a model or an adapter, given one of them or their folder."""
 
-import functools
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from trainwatch_core.common.secrets import masked
 from trainwatch_core.inspection import torch_file
 from trainwatch_core.inspection.adapter_config import CONFIG_NAME
 from trainwatch_core.inspection.adapters import as_bare_adapter, holds_only_an_adapter, read_adapter_folder
-from trainwatch_core.inspection.files import Deferred, FileError, read_json_object, reading
+from trainwatch_core.inspection.files import FileError, read_json_object, reading
 from trainwatch_core.inspection.gguf_file import read_gguf
 from trainwatch_core.inspection.mixed_dtypes import mixed_dtypes
 from trainwatch_core.inspection.model import ModelReport
@@ -34,9 +33,9 @@ _FOLDER_WEIGHTS = (
 )
 
 
-def read_weights(path: Path, glance: bool) -> ModelReport:
+def read_weights(path: Path) -> ModelReport:
     """A model's or adapter's folder, one file, or the shards that an index lists."""
-    report = _read_folder(path, glance) if path.is_dir() else _read_named(path, glance)
+    report = _read_folder(path) if path.is_dir() else _read_named(path)
     problems = (*report.problems, *mixed_dtypes(report))
     return replace(report, metadata=_without_secrets(report.metadata), problems=problems)
 
@@ -47,15 +46,14 @@ def _without_secrets(metadata: dict[str, Any]) -> dict[str, Any]:
     return metadata | settings
 
 
-def _read_named(path: Path, glance: bool) -> ModelReport:
+def _read_named(path: Path) -> ModelReport:
     name, kind = path.name.lower(), _kind_of(path)
-    read = functools.partial(_read_file, glance=glance)
     if name == CONFIG_NAME:
-        return read_adapter_folder(path.parent, read)
+        return read_adapter_folder(path.parent, _read_file)
     if re.fullmatch(r"adapter_model\.\w+|(\d+_)?adapters\.safetensors", name) and (path.parent / CONFIG_NAME).exists():
-        return replace(read_adapter_folder(path.parent, read, path), path=path)
+        return replace(read_adapter_folder(path.parent, _read_file, path), path=path)
     try:
-        report = read_index(path, kind, read) if name.endswith(".index.json") else read(path)
+        report = read_index(path, kind, _read_file) if name.endswith(".index.json") else _read_file(path)
     except FileError as error:
         if error.code not in ("truncated", "lfs_pointer"):
             raise
@@ -63,14 +61,13 @@ def _read_named(path: Path, glance: bool) -> ModelReport:
     return report if kind == "gguf" else _completed(report, path.parent)
 
 
-def _read_folder(folder: Path, glance: bool) -> ModelReport:
+def _read_folder(folder: Path) -> ModelReport:
     with reading(folder):
         entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
         has_subfolders = any(entry.is_dir() for entry in entries)
     names = [entry.name for entry in entries]
-    read = functools.partial(_read_file, glance=glance)
     if CONFIG_NAME in names:
-        return read_adapter_folder(folder, read)
+        return read_adapter_folder(folder, _read_file)
     for pattern in _FOLDER_WEIGHTS:
         matches = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
         models = {SHARD_NAME.sub(r"\g<stem>", name) for name in matches}
@@ -79,8 +76,8 @@ def _read_folder(folder: Path, glance: bool) -> ModelReport:
         if models:
             first = folder / matches[0]
             if SHARD_NAME.fullmatch(first.name) and _kind_of(first) != "gguf":
-                return _completed(read_shards(folder, numbered_shards(first), _kind_of(first), read), folder)
-            return replace(_read_named(first, glance), path=folder)
+                return _completed(read_shards(folder, numbered_shards(first), _kind_of(first), _read_file), folder)
+            return replace(_read_named(first), path=folder)
     cause = f"is a folder with neither an adapter (no {CONFIG_NAME}) nor the weights of one model"
     raise FileError(folder, cause, "not_a_model")
 
@@ -90,11 +87,9 @@ def _kind_of(path: Path) -> str:
     return "torch" if name.endswith(torch_file.SUFFIXES) else "gguf" if name.endswith(".gguf") else "safetensors"
 
 
-def _read_file(path: Path, glance: bool) -> ModelReport:
-    kind = _kind_of(path)
-    if kind == "torch" and glance:
-        raise Deferred(f"{path.name} is a pickle. It is loaded whole, through torch.load(weights_only=True).")
-    return {"torch": torch_file.read_torch, "gguf": read_gguf, "safetensors": read_safetensors}[kind](path)
+def _read_file(path: Path) -> ModelReport:
+    readers = {"torch": torch_file.read_torch, "gguf": read_gguf, "safetensors": read_safetensors}
+    return readers[_kind_of(path)](path)
 
 
 def _completed(report: ModelReport, folder: Path) -> ModelReport:

@@ -10,7 +10,7 @@ from textual.message import Message
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import size
 from trainwatch_core.inspection.files import FileError
-from trainwatch_core.inspection.listing import Entry, Listing, list_folder
+from trainwatch_core.inspection.listing import FolderEntry, Listing, list_folder
 from trainwatch_core.inspection.readers import is_supported
 from trainwatch_tui.drawing.page import LazyPage
 from trainwatch_tui.drawing.text import fit, literal, tail
@@ -22,7 +22,7 @@ _SIZES_FROM = 32  # cells; a narrower tree needs them all for names
 @dataclass(frozen=True)
 class _Line:
     depth: int
-    entry: Entry
+    entry: FolderEntry
     remark: str = ""  # in place of a name: why the entry's folder shows no more than it does
 
 
@@ -47,7 +47,7 @@ class FileTree(FoldingView):
         self._lines: list[_Line] = []
 
     @property
-    def current(self) -> Entry | None:
+    def current(self) -> FolderEntry | None:
         return self._lines[self.selected].entry if self._lines else None
 
     def go_to(self, path: Path) -> None:
@@ -96,14 +96,14 @@ class FileTree(FoldingView):
 
     def relist(self) -> None:
         line = self._lines[self.selected] if self._lines else None
-        self._lines = list(self._walk(Entry(self.root, is_folder=True), 0)) if self._listings else []
+        self._lines = list(self._walk(FolderEntry(self.root, is_folder=True), 0)) if self._listings else []
         self.selected = self._lines.index(line) if line in self._lines else self.selected
         page = LazyPage(self._lines, self._draw)
         page.selectable = page.has_branches = True
         self.border_title = "Files"
         self.show(page)
 
-    def _walk(self, entry: Entry, depth: int) -> Iterator[_Line]:
+    def _walk(self, entry: FolderEntry, depth: int) -> Iterator[_Line]:
         yield _Line(depth, entry)
         listing = self._listings.get(entry.path) if entry.is_folder else None
         if isinstance(listing, str):

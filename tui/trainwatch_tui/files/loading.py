@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainwatch_core.inspection.diff import Diff, compare_files
-from trainwatch_core.inspection.files import Deferred, FileError
+from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.listing import TextPreview, preview_text
 from trainwatch_core.inspection.model import ModelReport
 from trainwatch_core.inspection.progress import Progress
@@ -86,8 +86,6 @@ def _content_of(path: Path, glance: bool, progress: Progress) -> Report | TextPr
             if error.code == "unsupported" and (preview := preview_text(path)):
                 return preview
             raise
-    except Deferred as deferred:
-        return Notice(str(deferred), waits_for_enter=True)
     except FileError as error:
         is_ordinary = error.code in ("unsupported", "not_a_model")
         return Notice(f"{error.path.name}: {error.cause}", "info" if is_ordinary else "error")

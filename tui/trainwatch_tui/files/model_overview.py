@@ -17,14 +17,17 @@ _MOST_ROLES = 8
 
 
 def model_overview(report: ModelReport, layout: PageLayout, every_problem: bool = False) -> list[Cells]:
-    figures = [f"{count(report.parameter_count)} {'trainable ' * bool(report.adapter)}parameters"]
-    figures = figures * bool(report.parameter_count) + [plural(len(report.tensors), "tensor")]
+    figures = [plural(len(report.tensors), "tensor")]
+    if report.parameter_count is None:
+        figures.insert(0, "parameters unknown")
+    elif report.parameter_count:
+        figures.insert(0, f"{count(report.parameter_count)} {'trainable ' * bool(report.adapter)}parameters")
     all_clear = "No NaN, Inf or other problems" if report.scanned else "No problems in the header; values not scanned"
     head = opening(report, figures, all_clear, layout, every_problem) + labelled(_facts(report), layout.width)
     is_wide = layout.width >= _TWO_COLUMNS_FROM
     half = replace(layout, width=block_width(layout.width, 2), clips=True) if is_wide else layout
     mix = [_dtype_mix(report, half)] if len(report.dtypes) > 1 else []
-    roles = [_roles(report, half)] if report.roles and not report.modules else []
+    roles = [_roles(report, half)] if report.roles and report.is_count_known and not report.modules else []
     # Blocks pair up on a wide screen. A heat map that is left over takes the whole width.
     is_left_over = (len(mix) + len(roles) + len(report.layer_maps)) % 2
     maps = [heat_map(title, grid, half) for title, grid in report.layer_maps.items()]

@@ -2,6 +2,6 @@
 
 from trainwatch_core.inspection.checkpoints.finding import Checkpoint, find_checkpoints
 from trainwatch_core.inspection.checkpoints.soundness import Soundness, examine
-from trainwatch_core.inspection.checkpoints.steps import Timeline
+from trainwatch_core.inspection.checkpoints.steps import RunTimeline
 
-__all__ = ["Checkpoint", "Soundness", "Timeline", "examine", "find_checkpoints"]
+__all__ = ["Checkpoint", "RunTimeline", "Soundness", "examine", "find_checkpoints"]

@@ -12,10 +12,11 @@ from trainwatch_core.inspection.files import FileError, Stamp, reading
 from trainwatch_core.inspection.inert_pickle import load_inert
 from trainwatch_core.inspection.safetensors_file import truncation
 from trainwatch_core.inspection.tensors import Tensor
-from trainwatch_core.inspection.torch_archive import Extent, read_archive
+from trainwatch_core.inspection.torch_archive import read_archive
+from trainwatch_core.inspection.torch_zip import Extent
 
 
-class _Item(NamedTuple):
+class _StoredItem(NamedTuple):
     name: str
     file: str
     extent: Extent
@@ -40,13 +41,13 @@ def distributed_tensors(metadata: Path) -> Iterator[Tensor]:
             yield from (replace(part, name=item.name) for part in read_archive(path, item.extent).tensors.values())
 
 
-def _items_in(metadata: Path) -> list[_Item]:
+def _items_in(metadata: Path) -> list[_StoredItem]:
     with reading(metadata), metadata.open("rb") as file:
         try:
             content: Any = load_inert(file)
             kinds = content.state["state_dict_metadata"]
             return [
-                _Item(
+                _StoredItem(
                     name=index.state["fqn"],
                     file=str(place.state["relative_path"]),
                     extent=Extent(int(place.state["offset"]), int(place.state["length"])),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainwatch_core.inspection.checkpoints.listing import entries_of, is_folder, saved_at
 from trainwatch_core.inspection.checkpoints.naming import CONTAINERS, TENSOR_SUFFIXES, Name, read_name, without_numbers
-from trainwatch_core.inspection.checkpoints.steps import Timeline, counts_saves, step_of_checkpoint
+from trainwatch_core.inspection.checkpoints.steps import RunTimeline, counts_saves, step_of_checkpoint
 
 _LIGHTNING_VERSION = re.compile(r"version_(\d+)")
 
@@ -19,16 +19,16 @@ class Checkpoint:
     is_estimated: bool = field(default=False, compare=False)  # its step comes from its time or its epoch
 
 
-def find_checkpoints(*homes: Path, timeline: Timeline | None = None) -> list[Checkpoint]:
+def find_checkpoints(*run_folders: Path, timeline: RunTimeline | None = None) -> list[Checkpoint]:
     """In step order, without those that cannot be placed. It can be polled: what it reads of a file is cached."""
-    folders = dict.fromkeys(folder for home in homes for folder in _folders_to_search(home, timeline))
+    folders = dict.fromkeys(folder for run_folder in run_folders for folder in _folders_to_search(run_folder, timeline))
     found = [checkpoint for folder in folders for checkpoint in _checkpoints_in(folder, timeline)]
     return sorted(found, key=lambda checkpoint: (checkpoint.step, checkpoint.path))
 
 
-def _folders_to_search(home: Path, timeline: Timeline | None) -> list[Path]:
-    folders = [home]
-    for entry in entries_of(home):
+def _folders_to_search(run_folder: Path, timeline: RunTimeline | None) -> list[Path]:
+    folders = [run_folder]
+    for entry in entries_of(run_folder):
         if entry.name.lower() in CONTAINERS:
             folders.append(Path(entry.path))
         elif entry.name == "lightning_logs":
@@ -36,7 +36,7 @@ def _folders_to_search(home: Path, timeline: Timeline | None) -> list[Path]:
     return folders
 
 
-def _lightning_folders(logs: Path, timeline: Timeline | None) -> list[Path]:
+def _lightning_folders(logs: Path, timeline: RunTimeline | None) -> list[Path]:
     """Lightning gives each start a version of its own. Those of this run were saved to while it ran."""
     versions = [(int(found[1]), found[0]) for e in entries_of(logs) if (found := _LIGHTNING_VERSION.fullmatch(e.name))]
     folders = [logs / name / "checkpoints" for _, name in sorted(versions)]
@@ -44,7 +44,7 @@ def _lightning_folders(logs: Path, timeline: Timeline | None) -> list[Path]:
     return during_the_run or (folders if len(folders) == 1 else [])
 
 
-def _checkpoints_in(folder: Path, timeline: Timeline | None) -> list[Checkpoint]:
+def _checkpoints_in(folder: Path, timeline: RunTimeline | None) -> list[Checkpoint]:
     entries = entries_of(folder)
     # The Hugging Face Trainer leaves the final model beside its checkpoints, without the state to resume from.
     holds_final_model = any(entry.name == "training_args.bin" for entry in entries)

@@ -98,9 +98,9 @@ def _lost_tensors(index: Path, names_in: dict[Path, list[str]]) -> Iterator[Prob
         weight_map = read_json_object(index).get("weight_map")
     except FileError:
         return  # already reported, with the missing parts
-    held = {file: set(names) for file, names in names_in.items() if file.suffix == ".safetensors"}
+    stored = {file: set(names) for file, names in names_in.items() if file.suffix == ".safetensors"}
     for name, shard in weight_map.items() if isinstance(weight_map, dict) else ():
-        if name not in held.get(index.parent / str(shard), {name}):
+        if name not in stored.get(index.parent / str(shard), {name}):
             yield Problem("error", "missing_tensor", name, "is not in the shard that the index names")
 
 

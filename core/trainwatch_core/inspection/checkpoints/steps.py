@@ -22,7 +22,7 @@ _OPTIMIZER_COUNT = re.compile(r"(.*\.)?state\.0\.step")
 _FAR_BEYOND = 3
 
 
-class Timeline(Protocol):
+class RunTimeline(Protocol):
     """What a run's log says about its steps. Times are Unix times."""
 
     @property
@@ -51,7 +51,7 @@ class _Recorded:
     optimizer_steps: int | None = None
 
 
-def counts_saves(series: Mapping[Path, Name], timeline: Timeline | None) -> bool:
+def counts_saves(series: Mapping[Path, Name], timeline: RunTimeline | None) -> bool:
     """Whether the bare numbers of a series count saves or epochs, as Accelerate's checkpoint_0, _1, _2 do."""
     numbers = sorted(name.number for name in series.values() if name.unit == "unstated")
     if not numbers or numbers[-1] - numbers[0] >= len(numbers):
@@ -67,7 +67,7 @@ def _is_numbered_by_accelerate(path: Path) -> bool:
     return is_named_so and any(entry.name.startswith("random_states_") for entry in entries_of(path))
 
 
-def step_of_checkpoint(path: Path, name: Name, timeline: Timeline | None) -> Placed | None:
+def step_of_checkpoint(path: Path, name: Name, timeline: RunTimeline | None) -> Placed | None:
     is_by_trainer = name.unit == "unstated" and any(entry.name == "trainer_state.json" for entry in entries_of(path))
     if name.unit == "step" or is_by_trainer:
         return Placed(name.number)

@@ -20,9 +20,10 @@ from trainwatch_core.inspection.safetensors_file import read_safetensors
 from trainwatch_core.inspection.statistics import statistics_of
 from trainwatch_core.inspection.tensors import Tensor
 from trainwatch_core.inspection.torch_archive import read_archive
+from trainwatch_core.inspection.torch_file import WEIGHTS_KEYS
 
 _BFLOAT16_EXPONENT = 0x7F80
-_WEIGHTS_KEY = re.compile(r"^(state_dict|model_state_dict|model|module|model_state|net)\.")
+_WEIGHTS_KEY = re.compile(rf"^({'|'.join(WEIGHTS_KEYS)})\.")
 _SCORE = re.compile(r"best|score|loss|metric|kth_value|(min|max)_val")  # these begin at infinity, or record a NaN
 _LIGHTNING_BOOKKEEPING = ("callbacks.", "loops.")
 # Megatron fills the gaps in these buckets with uninitialised memory. A true NaN in them shows in the weights too.
