@@ -15,7 +15,8 @@ _FAILURES: dict[Failure, str] = {
     ),
     "timeout": (
         r"Watchdog caught collective|due to a collective timeout|watchdog got stuck"
-        r"|Timed out waiting \d+ms for|monitoredBarrier|RendezvousTimeoutError|Dist\w{1,40}Error: .{0,500}(?i:time ?d? ?out)"
+        r"|Timed out waiting \d+ms for|monitoredBarrier|RendezvousTimeoutError"
+        r"|Dist\w{1,40}Error: .{0,500}(?i:time ?d? ?out)"
     ),
     "lost_peer": (
         r"Connection closed by peer|(?:gloo|NCCL|nccl).{0,500}(?:Connection reset|Broken pipe|closed by remote peer)"
@@ -32,8 +33,8 @@ _PATTERNS = {failure: re.compile(pattern) for failure, pattern in _FAILURES.item
 # A shell reports death by a signal as 128 plus its number, and Python as the number's negative.
 _EXIT_CODE = r"(?:SystemExit:|\b(?:exit ?code|exit status|return code|with code):?(?: =)?) "
 _INTERRUPTED = re.compile(
-    rf"^[\w.]*KeyboardInterrupt\b|SignalException.{0, 200}signal: 2\b|{_EXIT_CODE}(?:130|-2)\b|(?i:signal).{{0,5}}SIGINT\b"
-    r"|^srun: .*: Interrupt$"
+    rf"^[\w.]*KeyboardInterrupt\b|SignalException.{{0,200}}signal: 2\b|{_EXIT_CODE}(?:130|-2)\b"
+    r"|(?i:signal).{0,5}SIGINT\b|^srun: .*: Interrupt$"
 )
 _TERMINATED = re.compile(
     rf"^[\w.]*(?:SignalException|SIGTERMException)\b|{_EXIT_CODE}(?:143|-15)\b|(?i:signal).{{0,5}}SIGTERM\b"
