@@ -124,7 +124,7 @@ async def test_a_large_file_is_scanned_on_request_with_progress_and_can_be_cance
         await pilot.press("escape")
         release.set()
         await settle(pilot)
-        assert "values not scanned" in app.text
+        assert "values (not scanned)" in app.text
         await settle(pilot, "s")
         assert "has 1 NaN" in app.text
 

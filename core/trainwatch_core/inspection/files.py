@@ -85,6 +85,10 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return value
 
 
+def read_json_if_there(path: Path) -> dict[str, Any]:
+    return read_json_object(path) if path.exists() else {}
+
+
 def as_mapping(value: object) -> dict[str, Any]:
     """A part of a JSON file that should be an object."""
     return value if isinstance(value, dict) else {}

@@ -14,6 +14,8 @@ from trainwatch_core.inspection.module_tree import LayerGrid, Node, layer_grid, 
 from trainwatch_core.inspection.report import Problem, Report
 from trainwatch_core.inspection.tensors import Tensor
 
+VALUES_NOT_READ = "values (not scanned)"
+
 
 @dataclass(frozen=True)
 class DtypeShare:

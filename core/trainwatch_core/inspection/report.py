@@ -42,10 +42,16 @@ class Report:
     size_bytes: int
     problems: tuple[Problem, ...] = ()
     facts: tuple[tuple[str, str], ...] = ()  # labelled details that only this format has
+    checked: tuple[str, ...] = ()  # what a tick rests on, each in a few words
+    not_checked: tuple[str, ...] = ()  # each as "what (why not)"
 
     @property
     def has_errors(self) -> bool:
-        return any(problem.severity == "error" for problem in self.problems)
+        return self.fails("error")
+
+    def fails(self, fail_on: Severity) -> bool:
+        """Whether any problem is this severe, or worse."""
+        return any(_SEVERITIES.index(problem.severity) <= _SEVERITIES.index(fail_on) for problem in self.problems)
 
     @property
     def worst_first(self) -> list[Problem]:
@@ -58,4 +64,6 @@ class Report:
             "format": self.format,
             "size_bytes": self.size_bytes,
             "problems": [problem.to_json() for problem in self.worst_first],
+            "checked": self.checked,
+            "not_checked": self.not_checked,
         }

@@ -13,7 +13,7 @@ from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.dtypes import as_floats
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.lora import FACTOR, LoraModule, is_measurable, measured
-from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.model import VALUES_NOT_READ, ModelReport
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.report import Problem
 from trainwatch_core.inspection.statistics import Statistics, statistics_of
@@ -52,7 +52,17 @@ def scan(report: ModelReport, progress: Progress | None = None, threads: int = 1
         *_untrained(modules),
         *_doubts(report),
     ]
-    return replace(report, tensors=tensors, modules=modules, problems=tuple(dict.fromkeys(problems)), scanned=True)
+    report = replace(report, tensors=tensors, modules=modules, problems=tuple(dict.fromkeys(problems)), scanned=True)
+    return _with_values_checked(report)
+
+
+def _with_values_checked(report: ModelReport) -> ModelReport:
+    not_checked = [item for item in report.not_checked if item != VALUES_NOT_READ]
+    unread = sum(tensor.stats is None for tensor in report.tensors)
+    if unread:
+        not_checked.append(f"the values of {plural(unread, 'tensor')} (they cannot be read)")
+    checked = ["the other values" if unread else "every value"] if unread < len(report.tensors) else []
+    return replace(report, checked=(*report.checked, *checked), not_checked=tuple(not_checked))
 
 
 def _one_blas_thread() -> AbstractContextManager[object]:

@@ -13,7 +13,7 @@ from trainwatch_core.inspection.adapters import as_bare_adapter, holds_only_an_a
 from trainwatch_core.inspection.files import FileError, read_json_object, reading
 from trainwatch_core.inspection.gguf_file import read_gguf
 from trainwatch_core.inspection.mixed_dtypes import mixed_dtypes
-from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.model import VALUES_NOT_READ, ModelReport
 from trainwatch_core.inspection.quantised import with_true_counts
 from trainwatch_core.inspection.safetensors_file import read_safetensors
 from trainwatch_core.inspection.shards import SHARD_NAME, numbered_shards, read_index, read_shards
@@ -37,6 +37,7 @@ def read_weights(path: Path) -> ModelReport:
     """A model's or adapter's folder, one file, or the shards that an index lists."""
     report = _read_folder(path) if path.is_dir() else _read_named(path)
     problems = (*report.problems, *mixed_dtypes(report))
+    report = replace(report, checked=("headers",) if report.stamps else (), not_checked=(VALUES_NOT_READ,))
     return replace(report, metadata=_without_secrets(report.metadata), problems=problems)
 
 

@@ -30,6 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-v", "--verbose", action="count", default=0, help="list the first 20 tensors or rows; -vv lists all tensors"
     )
     parser.add_argument("--stats", action="store_true", help="read every value: statistics, NaN, Inf and faulty rows")
+    parser.add_argument(
+        "--fail-on",
+        choices=("warning", "error"),
+        default="error",
+        help="exit with 1 for a problem that is this severe, or worse (default: error)",
+    )
     tables = parser.add_argument_group("data files")
     tables.add_argument("--mode", choices=_MODES, help="what to report (default: summary)")
     tables.add_argument("--columns", metavar="A,B", help="only these columns")
@@ -77,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
         report = _model(report, arguments)
     if arguments.json:
         print(strict_json.dumps_verbatim(report.to_json()))
-    return int(report.has_errors)
+    return int(report.fails(arguments.fail_on))
 
 
 def _opened(arguments: argparse.Namespace) -> "Report":

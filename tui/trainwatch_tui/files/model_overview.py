@@ -22,7 +22,7 @@ def model_overview(report: ModelReport, layout: PageLayout, every_problem: bool 
         figures.insert(0, "parameters unknown")
     elif report.parameter_count:
         figures.insert(0, f"{count(report.parameter_count)} {'trainable ' * bool(report.adapter)}parameters")
-    all_clear = "No NaN, Inf or other problems" if report.scanned else "No problems in the header; values not scanned"
+    all_clear = "No NaN, Inf or other problems" if report.scanned else "No problems found"
     head = opening(report, figures, all_clear, layout, every_problem) + labelled(_facts(report), layout.width)
     is_wide = layout.width >= _TWO_COLUMNS_FROM
     half = replace(layout, width=block_width(layout.width, 2), clips=True) if is_wide else layout

@@ -23,7 +23,7 @@ def opening(
 ) -> list[Cells]:
     """Only the first few problems of each kind are listed, unless `every`."""
     lines = headline(report.format, [*figures, size(report.size_bytes)], layout)
-    if all_clear and all(problem.severity == "info" for problem in report.problems):
+    if all_clear and not report.fails("warning"):
         lines += wrap(literal(f"✔ {all_clear}", "ok"), layout.width, hang=2)
     totals = Counter((problem.severity, problem.code) for problem in report.problems)
     seen: Counter[tuple[str, str]] = Counter()
@@ -34,6 +34,16 @@ def opening(
             lines += wrap(problem_line(problem), layout.width, hang=2)
         elif seen[kind] == _SHOWN_OF_A_KIND + 1:
             lines.append(literal(f"  … and {totals[kind] - _SHOWN_OF_A_KIND:,} more like these", "quiet"))
+    return lines + _coverage(report, layout)
+
+
+def _coverage(report: Report, layout: PageLayout) -> list[Cells]:
+    """What a tick rests on, and what it does not."""
+    lines = []
+    for label, items in (("Checked", report.checked), ("Not checked", report.not_checked)):
+        if items:
+            listed = literal(printable(", ".join(items)), "quiet")
+            lines += wrap([(f"  {label}: ", ""), *listed], layout.width, hang=4)
     return lines
 
 
