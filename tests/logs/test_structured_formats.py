@@ -21,7 +21,7 @@ def test_json_values_of_every_spelling():
         '{"step": 1, "loss": "2.5", "val": {"loss": 3, "top": {"1": 0.5}}, "ok": true, "note": "x", "list": [1]}\n'
         'not json\n\n{"step": "2", "loss": NaN, "late": -Infinity}\n{"step": 3, "loss": "inf", "late": null}\n[1]\n'
     )
-    assert list(run.metrics) == ["loss", "val/loss", "val/top/1", "late"]
+    assert list(run.metrics) == ["loss", "val/loss", "val/top/1", "ok", "late"]
     assert str(points(run)) == "[(1, 2.5), (2, nan), (3, inf)]"
     assert points(run, "late") == [(2, -math.inf)]
     assert (run.skipped_lines, run.roles.val_loss) == (2, "val/loss")

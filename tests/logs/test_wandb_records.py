@@ -63,7 +63,7 @@ def parsed(data, cuts=()):
 
 
 def numbers_of(row):
-    return {key: repr(float(value)) for key, value in flatten(row).items() if type(value) in (int, float)}
+    return {key: repr(float(value)) for key, value in flatten(row).items() if type(value) in (int, float, bool)}
 
 
 @settings(max_examples=200)

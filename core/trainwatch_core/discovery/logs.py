@@ -28,6 +28,7 @@ class Log:
     placement: Placement = field(default_factory=Placement)
     store: Store | None = None
     stored: StoredRun | None = None
+    is_export: bool = False  # of ours, so it only repeats other logs
 
     @cached_property
     def stem(self) -> str:

@@ -36,12 +36,16 @@ class Search:
             in_files, _ = self.settings_files.read(found.settings_files.get(launch.folder, ()))
             return flatten(self.samples.of(launch.first).settings) | in_files
 
-        runs = best_of_each_folder([launch for launch in launches if not launch.first.is_console])
+        exports = [RunCandidate([launch]) for launch in launches if launch.first.is_export]  # they join no job
+        with_curves = [launch for launch in launches if not (launch.first.is_console or launch.first.is_export)]
+        runs = best_of_each_folder(with_curves)
         runs = join_twins(join_requeues(runs, self.samples, settings_of), self.samples)
         consoles = [RunCandidate([launch]) for launch in launches if launch.first.is_console]
         consoles = join_consoles(join_requeues(consoles, self.samples, settings_of), runs, self.samples)
         order = {launch: place for place, launch in enumerate(launches)}
-        candidates = sorted([*runs, *filter(_may_be_a_run, consoles)], key=lambda candidate: order[candidate.first])
+        candidates = sorted(
+            [*runs, *exports, *filter(_may_be_a_run, consoles)], key=lambda candidate: order[candidate.first]
+        )
         self.notices = found.notices
         return self._within_limit(plans_of(candidates, found.settings_files), paths)
 

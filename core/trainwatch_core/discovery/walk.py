@@ -5,13 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trainwatch_core.common import limits
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.logs import Log, absolute
+from trainwatch_core.discovery.own_outputs import is_export, opens_with_a_report
 from trainwatch_core.discovery.states import NewestStates
 from trainwatch_core.formats.base import Format
 from trainwatch_core.formats.registry import HEAD_BYTES
@@ -23,7 +24,7 @@ from trainwatch_core.trackers import STORES, is_database
 
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages", "checkpoints"})
 _NEVER_LOGS = re.compile(
-    r"\.(?:py|pyc|sh|md|rst|ipynb|ya?ml|toml|html|js|safetensors|gguf|pth?|ckpt|bin|np[yz]|parquet|arrow|png|jpe?g|gz|zip)$"
+    r"\.(?:py|pyc|sh|md|rst|ipynb|ya?ml|toml|html|js|safetensors|gguf|pth?|ckpt|bin|np[yz]|parquet|arrow|svg|png|jpe?g|gz|zip)$"
     r"|-(?:wal|shm|journal)$|^debug(?:-\w+)?\.log$",
     re.IGNORECASE,
 )
@@ -48,7 +49,9 @@ class Walker:
         self._formats: dict[Path, type[Format]] = {}
         self._sizes_tried: dict[Path, int] = {}
         self._stores: dict[Path, Store] = {}
-        self._databases: set[Path] = set()
+        self._databases: dict[Path, str] = {}  # why each is no store
+        self._exports: set[Path] = set()
+        self._reports: set[Path] = set()
         self._states = NewestStates()
 
     def close(self) -> None:
@@ -123,11 +126,14 @@ class Walker:
                 self._add_stored(self._stores[path], root, found)
             elif path in self._databases:
                 if root is None:
-                    found.notices.append(f"{path}: this SQLite database is neither MLflow's nor trackio's")
+                    found.notices.append(self._databases[path])
+            elif root is not None and (path in self._exports or (kind is None and path in self._reports)):
+                continue  # what we wrote is read only if it is named
             elif kind or root is None or (status and layout.may_be_console(path)):
                 identity = os.path.realpath(path) if rank is None and path.is_symlink() else f"{real_folder}/{name}"
                 written, size = (status.st_mtime, status.st_size) if status else (0.0, 0)
-                found.logs.append(Log(path, whole_folder, identity, kind, written, size, root, Placement(rank or 0)))
+                log = Log(path, whole_folder, identity, kind, written, size, root, Placement(rank or 0))
+                found.logs.append(replace(log, is_export=True) if path in self._exports else log)
 
     def _format(self, path: Path, status: os.stat_result) -> type[Format] | None:
         size = min(status.st_size, HEAD_BYTES)
@@ -140,16 +146,29 @@ class Walker:
     def _recognise(self, path: Path, size: int) -> None:
         head = head_of(path, _SHORT_HEAD_BYTES)
         if is_database(head):
-            self._databases.add(path)
-            if store := next(filter(None, (kind.in_file(path, head) for kind in STORES)), None):
-                self._stores[path] = store
+            self._recognise_database(path, head)
             return
+        if is_export(head):
+            self._exports.add(path)
+        elif opens_with_a_report(head):
+            self._reports.add(path)
         is_whole = size <= len(head)
         kind = format_in(head if is_whole else head[: head.rfind(b"\n") + 1] or head)
         if not is_whole and (kind is None or kind.is_console):
             kind = format_in(head_of(path))
         if kind:
             self._formats[path] = kind
+
+    def _recognise_database(self, path: Path, head: bytes) -> None:
+        try:
+            store = next(filter(None, (kind.in_file(path, head) for kind in STORES)), None)
+        except TrainwatchError as error:
+            self._databases[path] = str(error)
+            return
+        if store:
+            self._stores[path] = store
+        else:
+            self._databases[path] = f"{path}: this SQLite database is neither MLflow's nor trackio's"
 
     def _add_folder_store(self, folder: Path, entries: list[os.DirEntry[str]], root: Path, found: FoundFiles) -> bool:
         entry_names = [entry.name for entry in entries]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from trainwatch_core.common import limits
 from trainwatch_core.formats.batch import Batch
+from trainwatch_core.formats.cut_numbers import RECENT_BYTES, ends_in_a_cut_number
 from trainwatch_core.formats.holes import damaged_lines
 from trainwatch_core.formats.transcript import Transcript
 
@@ -73,6 +74,7 @@ class LineFormat(Format):
     """A format whose unit is a line, ended by LF, CRLF or CR."""
 
     _discarding = False
+    _recent = b""  # the end of what has been parsed
     _lost_bytes = 0  # in holes, and not yet counted as lines
     _line_bytes: float = _USUAL_LINE_BYTES
 
@@ -85,11 +87,22 @@ class LineFormat(Format):
         if cut == 0 and len(data) >= limits.LINE_BYTES:
             return self._pass_over_long_line(data), []
         lines = data[:cut].removeprefix(_BYTE_ORDER_MARK)
+        if final:
+            lines = self._without_cut_number(lines)
+        self._recent = (self._recent + lines[-RECENT_BYTES:])[-RECENT_BYTES:]
         if b"\0" in lines:
             lines = self._without_holes(lines)
         elif len(lines) < PIECE_BYTES >> 4 and (count := lines.count(b"\n")):
             self._line_bytes = len(lines) / count
         return cut, self._parse_lines(lines, data[cut:]) if lines else []
+
+    def _without_cut_number(self, lines: bytes) -> bytes:
+        whole = self._whole(lines)
+        recent = self._recent + lines[max(0, whole - RECENT_BYTES) : whole]
+        if not ends_in_a_cut_number(lines[whole:], recent[-RECENT_BYTES:]):
+            return lines
+        self.skipped += 1
+        return lines[:whole]
 
     def _pass_over_long_line(self, data: bytes) -> int:
         if (last_nul := data.rfind(b"\0")) > 0:  # a long hole: one NUL is left, to mark the line that follows

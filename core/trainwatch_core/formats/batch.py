@@ -14,6 +14,7 @@ LINE = "\0line"
 EVALUATION = "\0evaluation"
 EVENT = "\0event"
 FILE_RANK = "\0rank"  # that of the file which the row came from, where one input reads many
+STEPLESS = "\0stepless"  # the row is at step 0, where its writer also puts what was logged with no step
 COUNTS_EPOCHS = "\0counts epochs"  # the step of this row is its epoch
 
 
@@ -44,6 +45,7 @@ class Event:
     rank: int | None = None  # the one that failed, or that a launcher blames
     failure: Failure | None = None
     fields: Mapping[str, object] = field(default_factory=dict, compare=False)  # what else a start or a note says
+    is_ambiguous: bool = False  # a tracker's status, which it writes after more than one kind of ending
 
     def __post_init__(self) -> None:
         """An error may quote a whole command line. Masked here, it is safe wherever it goes."""

@@ -16,6 +16,7 @@ from trainwatch_core.formats.failures import error_event
 
 FORMAT_VERSION = 1
 _NUMBER = re.compile(r"\s*[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)\s*", re.IGNORECASE | re.ASCII)
+_FLAGS = {"true": 1.0, "false": 0.0}
 _FRACTION = re.compile(r"(\d{1,15})/(\d{1,15})", re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,5}) days?, )?(\d{1,5}):(\d\d):(\d\d)", re.ASCII)
 _EVENT_FIELDS = ("time", "rank", "run", "total_steps")
@@ -57,6 +58,8 @@ class Rows:
             self._runs[text].append(row)
         elif _NUMBER.fullmatch(text):
             self.add_number(row, name, float(text))
+        elif (flag := _FLAGS.get(text.lower())) is not None:
+            self.add_number(row, name, flag)
         elif key in names.MODE_KEYS:
             if names.is_validation(text):
                 self.add_number(row, EVALUATION, 1)
@@ -87,6 +90,8 @@ class Rows:
                 rows, values = self._columns[name]
                 rows.append(row)
                 values.append(value)
+            elif type(value) is bool:
+                self.add_text(row, name, str(value).lower())  # as JSON spells it
             elif type(value) in (int, float, str):
                 self.add_text(row, name, str(value))
 

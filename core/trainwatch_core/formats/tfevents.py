@@ -13,7 +13,7 @@ from trainwatch_core.formats.protobuf_schema import text_of, varints_at
 from trainwatch_core.formats.rows import Rows
 from trainwatch_core.formats.spans import digests, groups, numbers_at
 from trainwatch_core.formats.tfrecords import length_at, sound_records
-from trainwatch_core.formats.tracker_rows import metric_name
+from trainwatch_core.formats.tracker_rows import add_steps, metric_name
 
 # A plain scalar's record is its time, its step, a part that is the same for every step, and a float32.
 _TIME_KEY, _STEP_KEY, _SUMMARY_KEY, _FLOAT_KEY = 0x09, 0x10, 0x2A, 0x15
@@ -69,7 +69,7 @@ class EventFile(Format):
         for name, column in scalars:
             batch.add(name, column)
         is_filled, every_row = rows_with(batch, list(batch.columns)), np.arange(size)
-        batch.add("step", Column(every_row, steps))
+        add_steps(batch, steps)
         batch.add("time", Column(every_row, times))
         return batch.take(is_filled)
 

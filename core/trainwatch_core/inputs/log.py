@@ -112,7 +112,7 @@ class _PieceReader:
             self.parser = self.parser.successor()
             self._begin()
         final = self._is_final()
-        data = self._text.of(raw, final) if self._holds_text(raw) else raw
+        data = self._text.of(raw) if self._holds_text(raw) else raw
         is_stuck = (data, final) == self._stuck_on and not self._holes.is_waiting and not source.backlog
         if is_stuck or not (data or self._again):
             return self._reading([], 0, rewound, has_more=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.formats.holes import without_damaged_lines
 from trainwatch_core.formats.registry import HEAD_BYTES, binary_format, recognise
-from trainwatch_core.inputs.text import encoding_in
+from trainwatch_core.inputs.text import UTF16_MARKS
 
 _JSON_DOCUMENT = re.compile(rb'\s*[{\[]\s*["{]')  # a configuration or a summary that happens to mention a loss
 _BINARY_WITHIN_BYTES = 64
@@ -31,8 +31,8 @@ def head_of(path: Path, size: int = HEAD_BYTES) -> bytes:
 
 def text_in(head: bytes) -> bytes | None:
     """The head as UTF-8, or None if it is binary."""
-    if (encoding := encoding_in(head, is_complete=True)) not in (None, "utf_8"):
-        head = head.decode(encoding or "", "replace").encode()
+    if head.startswith(UTF16_MARKS):
+        head = head.decode("utf_16", "replace").encode()
     return None if b"\0" in head[:_BINARY_WITHIN_BYTES].lstrip(b"\0") else head
 
 

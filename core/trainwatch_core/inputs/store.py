@@ -24,7 +24,7 @@ class Store(ABC):
 
     @classmethod
     def in_file(cls, path: Path, head: bytes) -> "Store | None":
-        """The store that this file is, going by its first bytes and then its content."""
+        """The store that this file is, going by its first bytes and then its content. May raise TrainwatchError."""
         return None
 
     @classmethod

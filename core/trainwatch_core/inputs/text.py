@@ -1,50 +1,35 @@
-"""Gives the text formats UTF-8, however their source was saved."""
+"""Gives the text formats UTF-8. A log is taken to be that, unless it opens with the byte-order mark of UTF-16."""
 
 import codecs
-import re
 
-from trainwatch_core.common.decoding import encoding_of
 from trainwatch_core.sources.base import Source
 
-_NOT_ASCII = re.compile(rb"[\x80-\xff]")
-_LINE_END = re.compile(rb"[\r\n]")
-_UTF8 = "utf_8"
-
-
-def encoding_in(data: bytes, is_complete: bool) -> str | None:
-    """The first line that is not ASCII decides, so that it does not matter how the bytes arrive."""
-    unusual = None if data.isascii() else _NOT_ASCII.search(data)
-    if unusual is None:
-        return None
-    end = _LINE_END.search(data, unusual.end())
-    if end is None and not is_complete:
-        return None
-    line = data[unusual.start() : end.end() if end else None]
-    return encoding_of(line + bytes(len(line) % 2))  # a UTF-16 line end is two bytes
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Utf8Text:
-    """Takes bytes from a source. UTF-8 stays in the source until it is consumed; other text is held here."""
+    """UTF-8 stays in the source until it is consumed. UTF-16 is converted as it comes, and waits here."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._is_decided = False
+        self._is_at_start = True
         self._decoder: codecs.IncrementalDecoder | None = None
-        self._held = b""
+        self._converted = b""
 
-    def of(self, data: bytes, is_complete: bool) -> bytes:
+    def of(self, data: bytes) -> bytes:
         """All the unconsumed text, given what the source has just shown."""
-        if not self._is_decided and (encoding := encoding_in(data, is_complete)):
-            self._is_decided = True
-            self._decoder = None if encoding == _UTF8 else codecs.getincrementaldecoder(encoding)("replace")
+        if self._is_at_start and data.startswith(UTF16_MARKS):
+            self._decoder = codecs.getincrementaldecoder("utf_16")("replace")
         if self._decoder is None:
             return data
+        self._is_at_start = False
         self._source.consume(len(data))
-        self._held += self._decoder.decode(data).encode()
-        return self._held
+        self._converted += self._decoder.decode(data).encode()
+        return self._converted
 
     def consume(self, size: int) -> None:
+        self._is_at_start = False
         if self._decoder is None:
             self._source.consume(size)
         else:
-            self._held = self._held[size:]
+            self._converted = self._converted[size:]

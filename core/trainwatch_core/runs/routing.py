@@ -109,6 +109,8 @@ class RowRouter:
             batch.columns = {_with_suffix(name, placement.suffix): column for name, column in batch.columns.items()}
         if placement.is_summary:
             steps = np.maximum(steps, step_of(run.last_key or 0))
+        if opening := cursor.summaries.take_summaries(run, cursor.rank, batch, steps):
+            add_rows(run, cursor.rank, opening, np.array([0]), arrived)
         has_rows = len(batch.events) < batch.size
         add_rows(run, cursor.rank, batch, steps, arrived, restarts=cursor.restarts and has_rows)
         if has_rows:

@@ -40,7 +40,7 @@ class _Stamp(NamedTuple):
     modified: int
 
 
-class _Version(NamedTuple):
+class _FileState(NamedTuple):
     header: bytes
     file: _Stamp | None
     log: _Stamp | None  # the write-ahead log, which holds trackio's newest rows
@@ -51,7 +51,7 @@ class Database:
         self.path = path
         self._real_path = path.resolve()  # SQLite keeps its journals beside the file, and not beside a link to it
         self._connection: Connection | None = None
-        self._connected_to: _Version | None = None
+        self._connected_to: _FileState | None = None
         self._connected_at = 0.0
 
     def rows(self, query: str, *values: object, patience: float = PATIENCE_SECONDS) -> list[Any]:
@@ -64,11 +64,11 @@ class Database:
         return found
 
     def columns_of(self, table: str) -> set[str]:
-        """Empty if there is no such table, or the file cannot be read."""
+        """Empty if there is no such table."""
         try:
             return {name for (name,) in self.rows("SELECT name FROM pragma_table_info(?)", table)}
-        except UnreadableError:
-            return set()
+        finally:
+            self.close()
 
     def close(self) -> None:
         if self._connection is not None:
@@ -84,14 +84,15 @@ class Database:
             return None
         try:
             found = self._connect(version).execute(query, values).fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # the latter if its message quotes a damaged schema
             if self._version() != version or getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
                 return None
             self.close()
-            raise UnreadableError(self.path, str(error)) from error
+            reason = str(error) if isinstance(error, sqlite3.Error) else "the database's schema is damaged"
+            raise UnreadableError(self.path, reason) from error
         return found if self._version() == version else None
 
-    def _connect(self, version: _Version) -> "Connection":
+    def _connect(self, version: _FileState) -> "Connection":
         import sqlite3
 
         if version != self._connected_to or time.monotonic() - self._connected_at > _CONNECTION_SECONDS:
@@ -99,23 +100,24 @@ class Database:
         if self._connection is None:
             address = f"{self._real_path.as_uri()}?mode=ro{self._access(version)}"
             self._connection = sqlite3.connect(address, timeout=0, uri=True, check_same_thread=False)
+            self._connection.text_factory = lambda text: text.decode(errors="replace")
             self._connected_to, self._connected_at = version, time.monotonic()
         return self._connection
 
-    def _access(self, version: _Version) -> str:
+    def _access(self, version: _FileState) -> str:
         """Only SQLite can read a write-ahead log. Its readers keep no writer waiting."""
         if version.log is None:
             return "&immutable=1"
         return "&readonly_shm=1" if _stamp(f"{self._real_path}-shm") else ""
 
-    def _version(self) -> _Version | None:
+    def _version(self) -> _FileState | None:
         """None while a commit is being written."""
         try:
             with self._real_path.open("rb", buffering=0) as file:
                 header = file.read(_HEADER_BYTES)
         except OSError as error:
             raise UnreadableError(self.path, reason_of(error)) from error
-        version = _Version(header, _stamp(str(self._real_path)), _stamp(f"{self._real_path}-wal"))
+        version = _FileState(header, _stamp(str(self._real_path)), _stamp(f"{self._real_path}-wal"))
         return None if self._is_committing() else version
 
     def _is_committing(self) -> bool:

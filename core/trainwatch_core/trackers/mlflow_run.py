@@ -9,15 +9,16 @@ import numpy as np
 from trainwatch_core import names
 from trainwatch_core.common.arrays import Floats, Ints
 from trainwatch_core.formats.batch import Batch, Column, Event
-from trainwatch_core.formats.tracker_rows import event_batch, metric_name
+from trainwatch_core.formats.tracker_rows import add_steps, event_batch, metric_name
 from trainwatch_core.trackers.polling import Page, PolledRun
 
 FORMAT = "mlflow"
 SYSTEM_PREFIX = "system/"  # sampled on a timer with a step of its own, even while the trainer hangs
+# MLflow writes FINISHED as a script exits, even of an uncaught error, and FAILED after Ctrl-C too.
 _ENDINGS = {
-    "FINISHED": Event("finish"),
+    "FINISHED": Event("finish", "says MLflow, even after an error", is_ambiguous=True),
     "KILLED": Event("stop", "killed"),
-    "FAILED": Event("crash", "MLflow marked the run as failed, and keeps no cause", failure="launcher_report"),
+    "FAILED": Event("crash", "MLflow says FAILED, after an error or Ctrl-C", certain=False, is_ambiguous=True),
 }
 _STEPLESS_LOSSES = 3  # so many at step 0 show that the trainer passes no step
 
@@ -60,11 +61,18 @@ class MlflowRun(PolledRun):
             places[key].append(row)
         rows_of = {key: np.array(rows) for key, rows in places.items()}
         batch, every_row, numbers = Batch(len(points)), np.arange(len(points)), np.array(values, np.float64)
-        batch.add("step", Column(every_row, self._true_steps(np.array(steps, np.float64), rows_of)))
+        add_steps(batch, self._true_steps(np.array(steps, np.float64), rows_of))
         batch.add("time", Column(every_row, np.array(milliseconds, np.float64) / 1000))
         for key, rows in rows_of.items():
             batch.add(metric_name(key), Column(rows, numbers[rows]))
+        if self._has_steps and (total := self._total_steps()):
+            batch.add("total_steps", Column(every_row[:1], np.array([total])))
         return batch
+
+    def _total_steps(self) -> float | None:
+        """As the run's parameters give it. MLflow stores them as text."""
+        stated = (str(value) for key, value in self._settings.items() if names.plain(key) in names.TOTAL_KEYS)
+        return next((float(text) for text in stated if text.isdecimal()), None)
 
     def _true_steps(self, steps: Floats, rows_of: dict[str, Ints]) -> Floats:
         """`log_metric("loss", x)` stores step 0 every time. Such a run's steps are a count of its losses."""

@@ -44,7 +44,6 @@ class Trackio(Store):
             return None
         database = Database(path)
         columns = database.columns_of("metrics")
-        database.close()
         # Early versions tell runs apart by name alone.
         return cls(database, "run_id" if "run_id" in columns else "run_name") if columns >= _METRIC_COLUMNS else None
 

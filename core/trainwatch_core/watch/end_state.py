@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from trainwatch_core.discovery import layout
 from trainwatch_core.formats.batch import Event
 from trainwatch_core.runs.events import Ending, first_failure
 from trainwatch_core.runs.keys import LINES_A_CONSOLE, step_of
@@ -63,25 +65,32 @@ class EndStateReader:
             past += [ending for ending in endings if ending.is_old]
             endings = [ending for ending in endings if not ending.is_old]
             has_reached_total &= self._has_trained or not self._job_lives(now)
-        of_kind = {kind: [ending for ending in endings if ending.event.kind == kind] for kind in ("finish", "stop")}
-        has_finished = has_reached_total or any(ending.key == (run.last_key or 0) for ending in of_kind["finish"])
+        status = next((ending for ending in endings if ending.event.is_ambiguous), None)
+        endings = [ending for ending in endings if ending is not status]
+        stops = [ending for ending in endings if ending.event.kind == "stop"]
+        finishes = [ending for ending in endings if ending.event.kind == "finish"]
+        has_finished = has_reached_total or any(ending.key == (run.last_key or 0) for ending in finishes)
         crash = _cause_among(endings)
         outcome = self._outcome(crash, has_finished, now) if crash else "survived"
-        if not (outcome == "fatal" or has_finished or of_kind["stop"]) and (
-            vanished := self._vanished(now, step, total)
-        ):
+        if status and status.event.kind == "crash" and not stops:  # it takes a second witness to be sure
+            crash, outcome = (crash, "fatal") if crash else (status, "unclear")
+        if not (outcome == "fatal" or has_finished or stops) and (vanished := self._vanished(now, step, total)):
             crash, outcome = first_failure([crash, vanished]) if crash and outcome != "survived" else vanished, "fatal"
         past = [self._ages.placed(self._printed(ending), None) for ending in past if ending.event.kind == "crash"]
-        crashes = Crashes(tuple(past), crash, outcome, has_ended=bool(endings) or has_finished)
+        crashes = Crashes(tuple(past), crash, outcome, has_ended=bool(endings or status) or has_finished)
         if outcome == "fatal":
             return EndState("crashed", "", crashes)
-        if of_kind["stop"]:
-            return EndState("stopped", of_kind["stop"][-1].event.message, crashes)
+        if stops:
+            return EndState("stopped", stops[-1].event.message, crashes)
         if has_finished:
             return EndState("finished", "", crashes)
-        if self._is_over(now):
-            return EndState("stopped" if total and not self._is_at_last_row(step, total) else "finished", "", crashes)
-        return EndState(None, "", crashes)
+        if status and status is crash:
+            return EndState("stopped", status.event.message, crashes)
+        if not (self._is_over(now) or (status and outcome != "pending")):
+            return EndState(None, "", crashes)
+        if total:
+            return EndState("finished" if self._is_at_last_row(step, total) else "stopped", "", crashes)
+        return EndState("finished", status.event.message if status else "", crashes)
 
     def _printed(self, crash: Ending) -> Ending:
         """An earlier job's crash, with the line at which its console tells of the same error."""
@@ -233,4 +242,10 @@ def _is_of_a_later_job(other: InputReader, console: InputReader) -> bool:
     if not (other.own_run and console.own_run) or other.number < console.number:
         return False
     has_gone_further = (other.own_run.last_key or 0) > (console.own_run.last_key or 0) > 0
-    return has_gone_further or (other.last_write or 0) > (console.last_write or np.inf) + _LATER_SECONDS["undated"]
+    is_newer = (other.last_write or 0) > (console.last_write or np.inf) + _LATER_SECONDS["undated"]
+    return has_gone_further or (is_newer and _launch_name(other) == _launch_name(console))
+
+
+def _launch_name(console: InputReader) -> str:
+    """The same for slurm-41.out and slurm-42.err. A newer eval.out says nothing of how training ended."""
+    return layout.without_first_number(layout.stem_of(Path(console.input.name)))

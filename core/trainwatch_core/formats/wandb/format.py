@@ -10,6 +10,7 @@ from trainwatch_core.formats.crashes import CrashWatcher
 from trainwatch_core.formats.protobuf_schema import decoded, text_of
 from trainwatch_core.formats.tracker_rows import StepChoice, event_batch
 from trainwatch_core.formats.transcript import Transcript
+from trainwatch_core.formats.wandb.axes import DeclaredAxes
 from trainwatch_core.formats.wandb.blocks import MAGIC, Records, records_in
 from trainwatch_core.formats.wandb.history import history_batch
 from trainwatch_core.formats.wandb.schema import key_of, messages, value_in
@@ -28,7 +29,8 @@ class WandbFile(Format):
         super().__init__(options)
         self.transcript: Transcript = Transcript()
         self._offset = 0  # in the file, of the next byte that we are given
-        self._steps = StepChoice(options.step_key)
+        self._axes = DeclaredAxes()
+        self._steps = StepChoice(options.step_key, self._axes.of)
         self._is_preempted = False
 
     @classmethod
@@ -71,6 +73,7 @@ class WandbFile(Format):
             merged = {**self.settings, **updates}
             self.settings = {key: merged[key] for key in merged if key not in removed and not key.startswith("_wandb")}
         self.transcript.append(b"".join(output.text for output in (*records.output, *records.raw_output)))
+        self._axes.add(records.definitions)
         self._is_preempted |= bool(records.preempting)
 
     def _with_steps(self, batch: Batch) -> Batch:

@@ -14,6 +14,7 @@ _SCHEMA: Schema = {
     "Records": {
         "history": (2, "repeated bytes"),
         "config": (5, "repeated Config"),
+        "definitions": (12, "repeated Definition"),
         "run": (17, "repeated Run"),
         "exit": (18, "repeated Exit"),
         "preempting": (23, "repeated Nothing"),
@@ -24,6 +25,7 @@ _SCHEMA: Schema = {
     "Item": {"key": (1, "bytes"), "path": (2, "repeated bytes"), "json": (16, "bytes")},
     "Config": {"updates": (1, "repeated Item"), "removals": (2, "repeated Item")},
     "Run": {"config": (4, "Config"), "name": (8, "bytes")},
+    "Definition": {"name": (1, "bytes"), "pattern": (2, "bytes"), "step_metric": (4, "bytes")},
     "Exit": {"code": (1, "int32")},
     "Output": {"text": (3, "bytes")},
     "Nothing": {},
