@@ -16,6 +16,7 @@ from trainwatch_core.formats.rows import Rows
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:,\d{3})+(?:\.\d*)?")
+_NUMBER = re.compile(r"[-+]?(?:[.,]?\d[\d.,]*(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[-+(]?[.,]?\d")
 _FULL_WIDTH = "０１２３４５６７８９．＋－"  # as an East Asian keyboard types them
 _PLAIN_SPELLING = str.maketrans(_FULL_WIDTH + "−", "0123456789.+--", " \xa0\u202f'’%")  # the last are dropped
@@ -28,6 +29,11 @@ def _is_header(cells: Sequence[str], options: ReadOptions) -> bool:
     counters = (*names.STEP_KEYS, *names.EPOCH_KEYS)
     telling = any(names.is_loss(cell) or names.plain(cell) in counters or cell == options.step_key for cell in cells)
     return telling and not any(_STARTS_AS_NUMBER.match(cell) and len(names.words(cell)) < 3 for cell in cells)
+
+
+def _is_units_row(cells: Sequence[str]) -> bool:
+    """Of the row below a header: `s`, `1/s` and `[-]` are no measurements, and `step` there is no new header."""
+    return not any(_NUMBER.fullmatch(cell.translate(_PLAIN_SPELLING)) or names.is_loss(cell) for cell in cells)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -45,6 +51,7 @@ class CsvLog(LineFormat):
         super().__init__(options)
         self._dialect: delimited.Dialect | None = None
         self._header: list[str] = []
+        self._is_below_header = False
         self._has_decimals = False
 
     @classmethod
@@ -58,7 +65,8 @@ class CsvLog(LineFormat):
         lines = [line for line in _LINE_END.split(text)[dialect.header_line :][:50] if line.strip()]
         header, *body = [_cells(line, dialect.delimiter) for line in lines] or [[]]
         rows = [cells for cells in body if any(cells)]
-        numeric = sum(any(re.fullmatch(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?", cell) for cell in cells) for cells in rows)
+        rows = rows[1:] if rows and _is_units_row(rows[0]) else rows
+        numeric = sum(any(map(_NUMBER.fullmatch, cells)) for cells in rows)
         is_table = _is_header(header, options) and rows and numeric >= 0.7 * len(rows)
         return -1 if is_table and (len(header) > 1 or len(names.words(header[0])) < 3) else None
 
@@ -85,9 +93,13 @@ class CsvLog(LineFormat):
             cells = _cells(piece, delimiter) if '"' in piece else piece.split(delimiter)
             if not piece.strip(delimiter + ' "') or (self._header and piece.startswith("#")):
                 continue
+            may_be_units, self._is_below_header = self._is_below_header, False
+            if may_be_units and cells and _is_units_row(cells):
+                continue
             if not self._header or (not piece[0].isdigit() and self._is_new_header(cells)):
                 batches += self._batches(table)
                 self._header, table = [cell.strip() for cell in cells], []
+                self._is_below_header = True
             elif not cells or piece.count('"') % 2 or any(cells[len(self._header) :]):
                 self.skipped += 1
                 self.complaint = self.complaint or f"a row does not fit the header's {len(self._header)} columns"
