@@ -12,7 +12,7 @@ import sample_logs
 from trainwatch_core.common import strict_json
 from trainwatch_core.formats import jsonl, jsonl_bulk
 from trainwatch_core.formats.base import ReadOptions
-from trainwatch_core.formats.console import Console
+from trainwatch_core.formats.console import ConsoleLog
 from trainwatch_core.formats.tfevents import EventFile
 from trainwatch_core.formats.tfrecords import crc32c
 from trainwatch_core.runs.keys import step_of
@@ -176,7 +176,7 @@ WORDS += [
 @example("2026-01-01 10:00:001lossEpoch1")
 def test_no_console_text_breaks_the_parser(text):
     (run,) = read_pieces(["step 1 loss 2.5\n", text]).runs
-    assert (run.format, points(run)[0]) == (Console.name, (1, 2.5))
+    assert (run.format, points(run)[0]) == (ConsoleLog.name, (1, 2.5))
 
 
 def framed(record):

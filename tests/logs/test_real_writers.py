@@ -83,3 +83,22 @@ def test_hugging_face_trainer_by_its_checkpoints_and_by_its_console(tmp_path, fo
     for run in (by_folder.run(after=20), by_console.run()):
         assert (steps(run), steps(run, "eval_loss"), run.state) == ([2, 4, 6, 8, 10, 12], [4, 8, 12], "finished")
         assert run.loss.values.tolist() == pytest.approx(losses, rel=1e-3)
+
+
+def test_hugging_face_trainer_that_prints_its_model_and_no_bar(tmp_path, follow):
+    import transformers
+
+    console = tmp_path / "job.out"
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=32, n_embd=8, n_layer=1, n_head=1))
+    data = [{"input_ids": row, "labels": row} for row in torch.randint(32, (32, 8))]
+    options = {"max_steps": 12, "logging_steps": 2, "save_strategy": "no", "include_num_input_tokens_seen": True}
+    arguments = transformers.TrainingArguments(tmp_path, report_to=[], use_cpu=True, disable_tqdm=True, **options)
+    with console.open("w") as file, contextlib.redirect_stdout(file):
+        print(model, model.config, arguments)
+        trainer = transformers.Trainer(model, arguments, train_dataset=data)
+        trainer.train()
+        print(model, model.config, arguments)
+    run, history = follow(console).run(), trainer.state.log_history
+    assert run.loss.values.tolist() == pytest.approx([row["loss"] for row in history if "loss" in row], rel=1e-3)
+    assert (steps(run), "reports are counted" in run.to_json()["doubts"][0]) == ([1, 2, 3, 4, 5, 6], True)
+    assert set(run.metrics) <= {name for row in history for name in row}

@@ -3,15 +3,15 @@
 import re
 
 from trainwatch_core.formats.base import Format, ReadOptions
-from trainwatch_core.formats.console import Console
+from trainwatch_core.formats.console import ConsoleLog
 from trainwatch_core.formats.csv_log import CsvLog
 from trainwatch_core.formats.jsonl import JsonLines
 from trainwatch_core.formats.tfevents import EventFile
 from trainwatch_core.formats.trainer_state import TrainerState
 from trainwatch_core.formats.wandb import WandbFile
 
-FORMATS: tuple[type[Format], ...] = (EventFile, WandbFile, TrainerState, JsonLines, CsvLog, Console)
-DEFAULT_FORMAT: type[Format] = Console  # any text at all may be what a job printed
+FORMATS: tuple[type[Format], ...] = (EventFile, WandbFile, TrainerState, JsonLines, CsvLog, ConsoleLog)
+DEFAULT_FORMAT: type[Format] = ConsoleLog  # any text at all may be what a job printed
 HEAD_BYTES = 1 << 20
 EXPECTED = (
     'expected JSON lines such as {"step": 1, "loss": 2.3}, a CSV with a step or loss column, trainer_state.json, '

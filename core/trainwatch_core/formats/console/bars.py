@@ -3,13 +3,13 @@
 from math import isnan, nan
 from typing import NamedTuple
 
-from trainwatch_core.formats.console.report import Report
+from trainwatch_core.formats.console.report import LineReport
 
 BAR_STEP = "bar step"  # the name of a count that a report took from the bar
 _MOST_WAITING = 2000
 
 
-class Bar(NamedTuple):
+class BarCount(NamedTuple):
     done: float
     of: float  # 0 if it has no end
 
@@ -18,7 +18,7 @@ class Bar(NamedTuple):
         return 0 < self.of <= self.done
 
 
-class Bars:
+class BarFollower:
     """To print a line, tqdm wipes its bar, writes, and draws the bar again with the exact count.
 
     Bars go to standard error and lines to standard output. Where that is buffered, the wipes come on time and the lines
@@ -26,36 +26,34 @@ class Bars:
     """
 
     def __init__(self) -> None:
-        self.training: Bar | None = None
+        self.training: BarCount | None = None
         self.wipes: list[float] = []
         self.has_estimated = False  # some late reports had to be placed by their epoch
         self._is_confirmed = False  # reports have been printed under this bar
-        self._outer: Bar | None = None
-        self._waiting: list[Report] = []
+        self._outer: BarCount | None = None
+        self._waiting: list[LineReport] = []
         self._placed = nan
 
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._waiting)
-
-    def see(self, draw: Report) -> list[Report]:
+    def see(self, draw: LineReport) -> list[LineReport]:
         """Returns the reports that were waiting for this draw."""
         if not draw.layout.is_training_bar or isnan(draw.done):
             return []
-        bar = self._outer = Bar(draw.done, 0 if isnan(draw.of) else draw.of)
+        bar = self._outer = BarCount(draw.done, 0 if isnan(draw.of) else draw.of)
         is_same = self.training is not None and bar.of == self.training.of
         if not is_same and self._is_confirmed and not any(report.layout.losses for report in self._waiting):
             return []
+        earlier = []
         if self.training and (not is_same or bar.done < self.training.done):
+            earlier = [] if bar.done else self.release()  # a bar that has only begun has had no reports
             self.wipes, self._placed = [], nan
         self.training = bar
         if draw.follows_wipe and bar.done and bar.done != self._placed and bar.done not in self.wipes[-1:]:
             self.wipes.append(bar.done)
         if self._waiting or self.wipes:
             draw.layout.was_read = True
-        return self.release()
+        return earlier + self._placed_under(bar)
 
-    def add(self, report: Report) -> list[Report]:
+    def add(self, report: LineReport) -> list[LineReport]:
         """Returns the reports that are ready, in order."""
         layout, bar = report.layout, self.training
         if bar is None or not isnan(report.count):
@@ -65,31 +63,36 @@ class Bars:
             if layout.losses and layout.epoch is None and not bar.is_finished and self._outer == bar:
                 _place(report, bar.done, bar)
             return ready
-        if bar.is_finished and not (self._is_confirmed or self.wipes):  # it was the bar of something else
-            return [report]
+        has_stood_still = bar.is_finished or any(earlier.epoch != report.epoch for earlier in self._waiting[:1])
+        if has_stood_still and not (self._is_confirmed or self.wipes):  # it was the bar of something else
+            self.training = None
+            return [*self.release(), report]
         self._waiting.append(report)
         is_after_training = bar.is_finished and not layout.losses and not self.wipes
         if layout.ends_training or is_after_training or len(self._waiting) >= _MOST_WAITING:
             return self.release()
         return []
 
-    def release(self) -> list[Report]:
-        reports, bar = self._waiting, self.training
-        if not reports or bar is None:
-            return []
-        self._waiting = []
+    def release(self) -> list[LineReport]:
+        """A bar that was neither wiped for a report nor drawn again after one gives no steps."""
+        if self.training and (self._is_confirmed or self.wipes):
+            return self._placed_under(self.training)
+        reports, self._waiting = self._waiting, []
+        return reports
+
+    def _placed_under(self, bar: BarCount) -> list[LineReport]:
+        reports, self._waiting = self._waiting, []
         trained = [report for report in reports if report.layout.losses]
         steps = self._steps_of(trained, bar)
         for report, step in zip(trained, steps, strict=True):
             _place(report, step, bar)
         self._place_others(reports, bar)
-        self._is_confirmed |= bool(trained)
-        self._placed = steps[-1] if steps else self._placed
         if trained:
+            self._is_confirmed, self._placed = True, steps[-1]
             self.wipes = [step for step in self.wipes if step > steps[-1] and not reports[-1].layout.ends_training]
         return reports
 
-    def _steps_of(self, reports: list[Report], bar: Bar) -> list[float]:
+    def _steps_of(self, reports: list[LineReport], bar: BarCount) -> list[float]:
         if len(reports) <= 1:
             return [bar.done] * len(reports)
         # The write that filled the buffer left no empty wipe, and its line may or may not be in the burst.
@@ -106,9 +109,9 @@ class Bars:
         return [round(start + (bar.done - start) * (place + 1) / len(reports)) for place in range(len(reports))]
 
     @staticmethod
-    def _place_others(reports: list[Report], bar: Bar) -> None:
+    def _place_others(reports: list[LineReport], bar: BarCount) -> None:
         """An evaluation in a burst is at the step of the report before it, moved on as far as its epoch is."""
-        before: Report | None = None
+        before: LineReport | None = None
         for report in reports:
             if report.layout.losses:
                 before = report
@@ -118,5 +121,5 @@ class Bars:
                 _place(report, bar.done, bar)
 
 
-def _place(report: Report, step: float, bar: Bar) -> None:
-    report.count, report.total, report.counter = step, bar.of or nan, BAR_STEP
+def _place(report: LineReport, step: float, bar: BarCount) -> None:
+    report.count, report.total, report.borrowed_counter = step, bar.of or nan, BAR_STEP

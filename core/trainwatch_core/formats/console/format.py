@@ -1,16 +1,16 @@
-"""The console as a log format. What reads it is slow to import, and is imported only when there is a console."""
+"""The console as a log format."""
 
 import re
-from typing import TYPE_CHECKING
+from collections import defaultdict
 
 from trainwatch_core import names
 from trainwatch_core.formats.base import LineFormat, ReadOptions
 from trainwatch_core.formats.batch import LINE, Batch
-from trainwatch_core.formats.console.pieces import Pieces
+from trainwatch_core.formats.console.doubts import doubts_of
+from trainwatch_core.formats.console.reader import ConsoleReader
+from trainwatch_core.formats.console.split_text import SplitText
+from trainwatch_core.formats.console.templates import Templates
 from trainwatch_core.formats.transcript import Transcript
-
-if TYPE_CHECKING:
-    from trainwatch_core.formats.console.reader import Reader
 
 _TAIL_HEADER = re.compile(rb"==> (?<![^\n]....)([^\s<>./]*[./][^\s<>]*) <==\r?$", re.MULTILINE)
 _WHOLE_BAR = re.compile(rb"\[[\d:]+<[\d:?]+, [^,\]]+\] *$")
@@ -18,7 +18,7 @@ _LONGEST_BAR = 2000
 _EVIDENCE_BYTES = 1 << 14
 
 
-class Console(LineFormat):
+class ConsoleLog(LineFormat):
     name = "console"
     preference = 90
     is_console = True
@@ -26,19 +26,12 @@ class Console(LineFormat):
     piece_bytes = 1 << 20
 
     def __init__(self, options: ReadOptions) -> None:
-        from trainwatch_core.formats.console.shapes import Shapes
-
         super().__init__(options)
-        self._shapes = Shapes(options.step_key)
-        self.transcript: Transcript = Transcript(self._shapes.marks_in)
+        self._templates = Templates(options.step_key)
+        self.transcript: Transcript = Transcript(self._templates.marks_in)
         self._line = 0
         self._run: str | None = None  # the file that `tail` last named
-        self._readers: dict[str | None, Reader] = {None: self._new_reader()}
-
-    def _new_reader(self) -> "Reader":
-        from trainwatch_core.formats.console.reader import Reader
-
-        return Reader(self._shapes, self.options)
+        self._readers: dict[str | None, ConsoleReader] = defaultdict(lambda: ConsoleReader(self._templates, options))
 
     @classmethod
     def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
@@ -50,15 +43,13 @@ class Console(LineFormat):
                 return line
         return _first_telling_line(parser._finish())
 
-    def successor(self) -> "Console":
-        successor = Console(self.options)
-        successor._shapes, successor._readers = self._shapes, {None: self._new_reader()}
+    def successor(self) -> "ConsoleLog":
+        successor = ConsoleLog(self.options)
+        successor._templates = self._templates
         successor.transcript, successor._line = self.transcript, self.transcript.newlines
         return successor
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
-        from trainwatch_core.formats.console.doubts import doubts_of
-
         used, batches = super().parse(data, final)
         unfinished = data[used : used + _LONGEST_BAR].lstrip(b"\r").replace(b"\0", b"")
         self.transcript.append(data[:used].replace(b"\0", b""), unfinished)
@@ -66,8 +57,8 @@ class Console(LineFormat):
         if final:
             batches += self._finish()
         elif _WHOLE_BAR.search(unfinished) and not self.options.pattern:  # a report may be waiting for its count
-            reader.glimpse(Pieces(unfinished))
-            batches += self._take()
+            reader.glimpse(SplitText(unfinished))
+            batches += reader.take_rows(self._run)
         self.progress = reader.progress if self._run is None else None
         self.doubts = tuple(dict.fromkeys(doubt for reader in self._readers.values() for doubt in doubts_of(reader)))
         return used, batches
@@ -83,25 +74,19 @@ class Console(LineFormat):
         for header in _TAIL_HEADER.finditer(lines):
             batches += self._read(lines[position : header.start()])
             self._run, position = header[1].decode(errors="replace"), header.end()
-            if self._run not in self._readers:
-                self._readers[self._run] = self._new_reader()
         return batches + self._read(lines[position:])
 
     def _read(self, text: bytes) -> list[Batch]:
         if text:
-            self._readers[self._run].read(Pieces(text), self._line)
+            self._readers[self._run].read(SplitText(text), self._line)
             self._line += text.count(b"\n")
-        return self._take()
-
-    def _take(self) -> list[Batch]:
-        reader = self._readers[self._run]
-        return reader.output.take(self._run, reader.timeline.total_steps)
+        return self._readers[self._run].take_rows(self._run)
 
     def _finish(self) -> list[Batch]:
         batches = []
         for run, reader in self._readers.items():
             reader.finish()
-            batches += reader.output.take(run, reader.timeline.total_steps)
+            batches += reader.take_rows(run)
         return batches
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from trainwatch_core import names
 from trainwatch_core.names.spelling import word_set
+from trainwatch_core.names.vocabulary import LOWER_IS_BETTER
 
 CounterKind = Literal["global", "step", "batch", "epoch"]
 
@@ -28,7 +29,12 @@ _NOT_A_COUNTER = word_set(
     "per max total num warmup save log logging every accumulation ms s micro time sec tokens samples size skipped"
     " decay best start last nan n"
 )
-_QUALIFIERS = EVALUATION_WORDS | word_set("train training grad learning lm")
+_QUALIFIERS = EVALUATION_WORDS | word_set("train training grad learning lm time")
+
+
+def measures_quality(name: str) -> bool:
+    """A loss, a score or an error."""
+    return names.is_loss(name) or names.higher_is_better(name) or not LOWER_IS_BETTER.isdisjoint(names.words(name))
 
 
 def is_assigned(text: str) -> bool:
@@ -94,7 +100,7 @@ def counter_kind(phrase: str) -> CounterKind | None:
     if not _NOT_A_COUNTER.isdisjoint(before[-2:]) or (names.is_loss(phrase) and not metric_before_counter(phrase)):
         return None
     if word in ("epoch", "ep"):
-        return "epoch"
+        return None if phrase.lower().endswith("_in_epoch") else "epoch"
     if word in _STEP_WORDS:
         return "global" if "global" in before else "step"
     return "batch" if word in _BATCH_WORDS else None

@@ -5,17 +5,19 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
-from trainwatch_core.formats.console.pieces import NESTED
+from trainwatch_core.formats.console.split_text import NESTED
 
 Span = tuple[int, int]
 BarKind = Literal["tqdm", "keras"]
 
 HIDDEN = "~"  # takes the place of a clock or a path, whose digits are no figures
-_LONGEST_LINE = 1 << 14
+LONGEST_LINE = 1 << 14
 _MOST_NUMBERS = 500
-_MOST_GRAMMAR_WORDS = 5  # a line with more is prose: a model's answer, or a long warning
+_GRAMMAR_WORDS_IN_A_SENTENCE = 2
+_GRAMMAR_WORDS_IN_A_PARAGRAPH = 6
 
 _GRAMMAR_WORD = re.compile(" (?:the|an?|is|are|was|be|has|have|of|to|and|that|this|which|we|you|he|she|they|so)(?= )")
+_FROM_A_LOGGER = re.compile("INFO|WARNING|Warning")
 _HOST = re.compile(
     r"(?:localhost|\d+(?:\.\d+){3}|[a-z][a-z-]*+[\d-]*+(?<![a-z])(?:\.[a-z][\w.-]*)?): ?(?= |\w+:? +\d|Trace)"
 )
@@ -31,7 +33,7 @@ _TQDM = re.compile(
 )
 _RULED = re.compile(r"(?<!\d)\d+% [━╸─]+ (?P<done>\d+)/(?P<of>\d+).*", re.ASCII)  # Ultralytics
 _KERAS = re.compile(r"(?<!\d)(?P<done>\d+)/(?P<of>\d+) (?:\[[=>.]+\]|━+|-(?= \d+s - ))", re.ASCII)
-_DATE = re.compile(r"(?<!\d)(\d{4})[-/](\d\d)[-/](\d\d)[ T](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?(?!\d)", re.ASCII)
+_DATE = re.compile(r"(?<!\d)(\d{4})[-/](\d\d)[-/](\d\d)[ T](\d\d):(\d\d):(\d\d(?:[.,]\d{1,9})?)(?!\d)", re.ASCII)
 _CLOCK = r"(?:\d{4}[-/]\d\d[-/]\d\d[ T_]?|\d\d/\d\d(?:/\d{2,4})? |^[IWE]\d{4} )?(?<!\d)\d+:\d\d:\d\d(?:[.,]\d+)?"
 _PATH = r"(?<![^\s'\"=(\[])(?:\.{0,2}/[A-Za-z_.][^\s'\",|]*|[\w./-]+\.(?:py|cc|[ch]pp|pth?|ckpt)\b(?::\d+)?)"
 _MINUTES, _VERSION = r"(?<=\s)\d\d:\d\d(?=\s|$)", r"(?<![\w.])\d+(?:\.\d+){2,}"
@@ -55,10 +57,11 @@ class Line:
     is_whole: list[bool] = field(default_factory=list)  # of each number: whether it is written as an integer
     bar: BarKind | None = None
     is_nested: bool = False
+    is_prose: bool = False  # such as a model's answer
     rank: int | None = None
     done: int | None = None
     of: int | None = None
-    date: tuple[int, ...] = ()  # year to second, and perhaps its fraction
+    date: tuple[int, ...] = ()  # year to second
 
     @property
     def shape(self) -> tuple[object, ...]:
@@ -88,7 +91,7 @@ def _prefix(text: str) -> re.Match[str]:
 
 def lines_in(text: str) -> list[Line]:
     """One line, or two where something was printed at the end of a progress bar."""
-    text = text[:_LONGEST_LINE]
+    text = text[:LONGEST_LINE]
     bar = _TQDM.search(text) if " [" in text else None
     if bar and (glued := text[bar.end() :]).strip(f" {NESTED}"):
         return [_taken_apart(text[: bar.end()], bar, 0, glued.startswith(NESTED)), _taken_apart(glued, None, bar.end())]
@@ -99,9 +102,14 @@ def lines_in(text: str) -> list[Line]:
 def _taken_apart(text: str, bar: re.Match[str] | None, offset: int, is_nested: bool = False) -> Line:
     prefix = _prefix(text)
     body = _blanked(text.replace(NESTED, " "), 0, prefix.end(), " ")
-    body = _without_prose(_without_bar(body, bar) if bar else body)
+    if bar:
+        body = _without_bar(body, bar)
+    grammar = list(islice(_GRAMMAR_WORD.finditer(body), _GRAMMAR_WORDS_IN_A_PARAGRAPH))
+    if len(grammar) == _GRAMMAR_WORDS_IN_A_PARAGRAPH:  # cut at a divider, as a sample may follow a report's figures
+        body = body[: max(0, *(body.rfind(divider, 0, grammar[0].start()) for divider in "|,\t"))]
     date = _DATE.search(body)
     line = Line(_NO_FIGURES.sub(lambda found: HIDDEN * len(found[0]), body))
+    line.is_prose = len(grammar) >= _GRAMMAR_WORDS_IN_A_SENTENCE and not _FROM_A_LOGGER.search(text)
     _find_numbers(line)
     line.rank = line.add_slot(prefix.span("rank"))
     if bar:
@@ -109,18 +117,10 @@ def _taken_apart(text: str, bar: re.Match[str] | None, offset: int, is_nested: b
         line.done = line.add_slot(bar.span("endless" if bar.groupdict().get("endless") else "done"))
         line.of = line.add_slot(bar.span("of"))
     if date:
-        slots = (line.add_slot(date.span(group)) for group in range(1, _DATE.groups + 1))
-        line.date = tuple(slot for slot in slots if slot is not None)
+        line.date = tuple(range(len(line.spans), len(line.spans) + _DATE.groups))
+        line.spans += [date.span(group + 1) for group in range(_DATE.groups)]
     line.spans = [(start + offset, end + offset) for start, end in line.spans]
     return line
-
-
-def _without_prose(body: str) -> str:
-    """Prose is cut off at the last divider before it, as a sample may follow the figures of a report."""
-    words = list(islice(_GRAMMAR_WORD.finditer(body), _MOST_GRAMMAR_WORDS + 1))
-    if len(words) <= _MOST_GRAMMAR_WORDS:
-        return body
-    return body[: max(0, *(body.rfind(divider, 0, words[0].start()) for divider in "|,\t"))]
 
 
 def _find_numbers(line: Line) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from trainwatch_core import names
 from trainwatch_core.formats.console import labels
-from trainwatch_core.formats.console.layout import Kind, Layout
 from trainwatch_core.formats.console.line import Line
-from trainwatch_core.formats.console.slots import Slots
+from trainwatch_core.formats.console.report import Layout, LineKind
+from trainwatch_core.formats.console.slots import NumberLabeller
 from trainwatch_core.names.spelling import word_set
 
 _SOURCE_CODE = re.compile(
@@ -30,33 +30,27 @@ _RECALLING = word_set(
 _OF_TRAINING_BARS = labels.TRAINING_WORDS | word_set("epoch epochs step steps iter iteration iterations finetuning")
 _MOST_WORDS_IN_AN_OPENING = 8
 _MOST_WORDS_IN_A_PHASE = 4
+_MOST_WORDS_BESIDE_A_FRACTION = 2
 _FEWEST_UNREAD_DECIMALS = 3
 
 
 def lay_out(line: Line, step_key: str | None) -> Layout | None:
     """None for a line that says nothing about training."""
-    layout = _of_fixed_form(line)
-    if layout is None and not _SOURCE_CODE.search(line.body):
-        layout = from_texts(line.texts, line.is_whole, step_key)
-    return with_frame(layout, line, step_key)
-
-
-def _of_fixed_form(line: Line) -> Layout | None:
     if _OVERFLOW.search(line.body):
         scales = [slot for slot, text in enumerate(line.texts[:-1]) if _NEW_SCALE.search(text)]
-        return Layout(Kind.OVERFLOW, {"loss_scale": scales[0]} if scales else {})
+        return Layout(LineKind.OVERFLOW, {"loss_scale": scales[0]} if scales else {})
     if _BORDER.fullmatch(line.body):
-        return Layout(Kind.BORDER)
+        return Layout(LineKind.BORDER)
     if cell := _BOX_CELL.fullmatch(line.body):
         if len(line.is_whole) == 1 and line.texts[1].strip() == "|":
-            return Layout(Kind.CELL, {cell[1]: 0}, label=cell[1])
+            return Layout(LineKind.CELL, {cell[1]: 0}, label=cell[1])
         if not cell[2] and cell[1].endswith("/"):
-            return Layout(Kind.CELL, label=cell[1])
-    return None
+            return Layout(LineKind.CELL, label=cell[1])
+    return None if _SOURCE_CODE.search(line.body) else from_texts(line.texts, line.is_whole, step_key)
 
 
 def from_texts(texts: Sequence[str], is_whole: Sequence[bool], step_key: str | None) -> Layout | None:
-    slots = Slots(texts, is_whole, step_key)
+    slots = NumberLabeller(texts, is_whole, step_key)
     layout, text = slots.layout, " ".join(texts)
     opening = re.findall(r"[^\W\d]+", _LOG_LEVEL.split(slots.opening)[-1].lower())
     if any(labels.counter_kind(word) for word in opening):  # `val_step 3`
@@ -67,11 +61,11 @@ def from_texts(texts: Sequence[str], is_whole: Sequence[bool], step_key: str | N
     layout.mentions_loss = bool(_LOSS.search(text))
     if _recalls(layout, opening):
         return None
-    decimals = sum(not is_whole[slot] for slot in layout.metrics.values())
-    if decimals or layout.roles:
-        return _as_report(layout, has_decimals=decimals > 0)
+    layout.has_decimals = not all(is_whole[slot] for slot in layout.metrics.values())
+    if layout.has_decimals or layout.roles:
+        return _as_report(layout)
     if is_whole.count(False) >= (1 if layout.mentions_loss else _FEWEST_UNREAD_DECIMALS):
-        return Layout(Kind.UNREAD, mentions_loss=layout.mentions_loss)
+        return Layout(LineKind.UNREAD, mentions_loss=layout.mentions_loss)
     return _as_heading(layout, opening, has_numbers=bool(is_whole))
 
 
@@ -83,15 +77,14 @@ def _says_evaluation(opening: list[str]) -> bool:
 
 def _recalls(layout: Layout, opening: list[str]) -> bool:
     first_name = names.words(next(iter(layout.metrics), ""))
-    has_counter = layout.step is not None or layout.epoch is not None
-    said = {*opening, *(() if has_counter and layout.losses else first_name)}
+    said = {*opening, *(() if layout.has_counter and layout.losses else first_name)}
     return bool(said & _RECALLING) or ("final" in {*said, *first_name} and not layout.validates)
 
 
-def _as_report(layout: Layout, has_decimals: bool) -> Layout:
-    has_counter = layout.step is not None or layout.epoch is not None
+def _as_report(layout: Layout) -> Layout:
     is_telling = bool(layout.roles & {"loss", "grad_norm", "reward"}) or layout.ends_training
-    layout.is_plain = is_telling and layout.is_terse and (has_counter or (layout.is_dictionary and has_decimals))
+    is_framed = layout.has_counter or (layout.is_dictionary and layout.has_decimals)
+    layout.is_plain = is_telling and layout.is_terse and is_framed
     if not layout.losses and "reward" not in layout.roles:
         layout.candidates = {}
     elif layout.epoch is not None:  # the epoch will do, unless something before the figures counts faster
@@ -104,9 +97,11 @@ def _as_heading(layout: Layout, opening: list[str], has_numbers: bool) -> Layout
     if layout.step is None and layout.epoch is not None:  # `(epoch 3, total_steps 2560)`
         counted = (slot for slot, name in layout.candidates.items() if names.plain(name).startswith("total_"))
         layout.step = next(counted, None)
-    layout.kind, layout.metrics, layout.candidates = Kind.HEADING, {}, {}
-    if layout.step is not None or layout.epoch is not None:
-        return layout if layout.is_terse else None
+    layout.kind, layout.metrics, layout.candidates = LineKind.HEADING, {}, {}
+    if layout.has_counter:  # `Round 3/50` is a heading. `Writing example 5 of 90` and `size: [64, 64]` are not.
+        is_named = layout.counter or any(map(labels.counter_kind, opening))
+        is_bare = layout.total is not None and len(opening) <= _MOST_WORDS_BESIDE_A_FRACTION
+        return layout if layout.is_terse and (is_named or is_bare) else None
     names_a_phase = layout.is_evaluation or not labels.TRAINING_WORDS.isdisjoint(opening)
     return layout if names_a_phase and not has_numbers and len(opening) <= _MOST_WORDS_IN_A_PHASE else None
 
@@ -116,15 +111,15 @@ def with_frame(layout: Layout | None, line: Line, step_key: str | None) -> Layou
     if line.bar and line.done is None:  # it counts bytes
         return None
     if line.bar:
-        layout = _with_bar(layout or Layout(Kind.BAR), line, step_key)
+        layout = _with_bar(layout or Layout(LineKind.BAR), line, step_key)
     if layout:
-        layout.rank, layout.date = line.rank, line.date if layout.kind is Kind.REPORT else ()
+        layout.rank, layout.date = line.rank, line.date if layout.kind is LineKind.REPORT else ()
     return layout
 
 
 def _with_bar(layout: Layout, line: Line, step_key: str | None) -> Layout | None:
-    if layout.kind is not Kind.REPORT:
-        layout = Layout(Kind.BAR, epoch=layout.epoch, is_evaluation=layout.is_evaluation)
+    if layout.kind is not LineKind.REPORT:
+        layout = Layout(LineKind.BAR, epoch=layout.epoch, is_evaluation=layout.is_evaluation)
     layout.done, layout.of, layout.candidates = line.done, line.of, {}
     layout.is_plain = layout.is_plain or "loss" in layout.roles
     if line.bar == "keras":

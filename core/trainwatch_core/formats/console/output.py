@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 from math import isnan
 
 import numpy as np
@@ -9,18 +10,18 @@ import numpy as np
 from trainwatch_core import names
 from trainwatch_core.common.arrays import Floats, Ints
 from trainwatch_core.formats.batch import COUNTS_EPOCHS, LINE, Batch, Column, Event
-from trainwatch_core.formats.console.layout import Layout
-from trainwatch_core.formats.console.report import Report
-from trainwatch_core.formats.console.sheet import EPOCH, RANK, TIME, Sheet
+from trainwatch_core.formats.console.report import LineReport
+from trainwatch_core.formats.console.report_table import EPOCH, RANK, TIME, ReportTable
 from trainwatch_core.formats.rows import Rows
 
 
-class Output:
+class BatchBuilder:
     def __init__(self, step_key: str | None) -> None:
         self.lines_read = 0
+        self.lines_off_axis = 0  # reports of a loss whose own count could not be used
         self._step_key = step_key or "step"
         self._spellings: dict[str, str] = {}  # `Loss` in a logger's line and `loss` in a bar are one metric
-        self._spelled: dict[str, str] = {}
+        self._spelling = cache(self._first_spelling)
         self._begin()
 
     def _begin(self) -> None:
@@ -28,14 +29,11 @@ class Output:
         self._rows = Rows()
         self._bulk: dict[str, list[Column]] = defaultdict(list)
 
-    def _spelling(self, name: str) -> str:
-        if name not in self._spelled:
-            is_reserved = names.plain(name) in (*names.STEP_KEYS, *names.TOTAL_KEYS, *names.RANK_KEYS, "epoch")
-            is_reserved |= names.plain(name) == names.plain(self._step_key)
-            self._spelled[name] = "" if is_reserved else self._spellings.setdefault(name.lower(), name)
-        return self._spelled[name]
+    def _first_spelling(self, name: str) -> str:
+        reserved = (*names.STEP_KEYS, *names.TOTAL_KEYS, *names.RANK_KEYS, "epoch", names.plain(self._step_key))
+        return "" if names.plain(name) in reserved else self._spellings.setdefault(name.lower(), name)
 
-    def add(self, report: Report, step: float, metrics: Mapping[str, int], counts_epochs: bool = False) -> None:
+    def add(self, report: LineReport, step: float, metrics: Mapping[str, int], counts_epochs: bool = False) -> None:
         if not metrics:
             return
         row, add, values = self._size, self._rows.add_number, report.values
@@ -44,30 +42,27 @@ class Output:
                 add(row, spelling, values[slot])
         add(row, self._step_key, step)
         add(row, LINE, report.line)
-        if not isnan(report.epoch) and self._step_key != "epoch":
-            add(row, "epoch", report.epoch)
-        if not isnan(report.rank):
-            add(row, "rank", report.rank)
-        if not isnan(report.time):
-            add(row, "timestamp", report.time)
+        for name, value in (("epoch", report.epoch), ("rank", report.rank), ("timestamp", report.time)):
+            if not isnan(value) and name != self._step_key:
+                add(row, name, value)
         if counts_epochs:
             add(row, COUNTS_EPOCHS, 1)
         report.layout.was_read = True
         self._size += 1
         self.lines_read += 1
 
-    def add_many(self, sheet: Sheet, rows: Ints, steps: Floats, epoch: float) -> None:
+    def add_many(self, table: ReportTable, rows: Ints, steps: Floats, epoch: float) -> None:
         """Reports of one layout. `epoch` is that of those which print none."""
-        number = sheet.layout_of[rows[0]]
-        layout: Layout = sheet.layouts[number]
-        values = sheet.values[number][sheet.place[rows]]
+        number = table.layout_of[rows[0]]
+        layout = table.layouts[number]
+        values = table.values[number][table.place[rows]]
         columns = {self._spelling(name): values[:, slot] for name, slot in layout.current.items()}
         columns.pop("", None)
-        epochs = np.full(len(rows), epoch) if layout.epoch is None else sheet.counters[EPOCH, rows]
+        epochs = np.full(len(rows), epoch) if layout.epoch is None else table.counters[EPOCH, rows]
         places = np.arange(self._size, self._size + len(rows))
-        optional = {"epoch": epochs, "rank": sheet.counters[RANK, rows], "timestamp": sheet.counters[TIME, rows]}
+        optional = {"epoch": epochs, "rank": table.counters[RANK, rows], "timestamp": table.counters[TIME, rows]}
         optional[self._step_key] = steps
-        columns[LINE] = sheet.lines[rows].astype(np.float64)
+        columns[LINE] = table.lines[rows].astype(np.float64)
         for name, column in columns.items():
             self._bulk[name].append(Column(places, column))
         for name, column in optional.items():

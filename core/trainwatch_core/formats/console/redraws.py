@@ -8,15 +8,15 @@ from zlib import crc32
 import numpy as np
 
 from trainwatch_core.common.arrays import Floats, Ints, Mask
-from trainwatch_core.formats.console.layout import Kind
-from trainwatch_core.formats.console.sheet import COUNT, DONE, EPOCH, OF, RANK, TOTAL, Sheet
+from trainwatch_core.formats.console.report import LineKind, LineReport
+from trainwatch_core.formats.console.report_table import COUNT, DONE, EPOCH, OF, RANK, TOTAL, ReportTable
 
 Digests = np.typing.NDArray[np.uint64]
 Array = TypeVar("Array", Floats, Digests, Mask)
 
 
 @dataclass
-class _Bar:
+class _LastDraw:
     """How the last draw left a bar."""
 
     done: float = nan
@@ -31,26 +31,33 @@ class Redraws:
     """Many bars are drawn twice at each count: as the count moves, with the old figures, and as the figures are set."""
 
     def __init__(self) -> None:
-        self._bars: dict[float, _Bar] = {}  # by their totals
+        self._bars: dict[float, _LastDraw] = {}  # by their totals
+        self._lasting: dict[str, str] = {}  # the last value of each, as text so that NaN equals itself
 
-    def judge(self, sheet: Sheet) -> None:
-        figures, lasting = np.zeros((2, len(sheet)), np.uint64)
-        is_bar = np.zeros(len(sheet), bool)
-        for layout, rows, values in zip(sheet.layouts, sheet.rows_of, sheet.values, strict=True):
+    def news_in(self, draw: LineReport) -> dict[str, int]:
+        shown = {name: repr(draw.values[slot]) for name, slot in draw.layout.lasting.items()}
+        news = {name: draw.layout.lasting[name] for name, value in shown.items() if value != self._lasting.get(name)}
+        self._lasting.update(shown)
+        return news
+
+    def judge(self, table: ReportTable) -> None:
+        figures, lasting = np.zeros((2, len(table.pieces)), np.uint64)
+        is_bar = np.zeros(len(table.pieces), bool)
+        for layout, rows, values in zip(table.layouts, table.rows_of, table.values, strict=True):
             if layout.done is not None and not layout.is_keras:
                 is_bar[rows] = True
                 figures[rows], lasting[rows] = _digests(layout.current, values), _digests(layout.lasting, values)
         draws = np.flatnonzero(is_bar)
-        totals = np.nan_to_num(sheet.counters[OF, draws])
+        totals = np.nan_to_num(table.counters[OF, draws])
         for total in np.unique(totals).tolist():
             rows = draws[totals == total]
-            bar = self._bars.setdefault(total, _Bar())
-            sheet.is_fresh[rows] = _fresh(bar, sheet.counters[DONE, rows], total, figures[rows])
-            sheet.has_news[rows] = (lasting[rows] != _before(lasting[rows], bar.lasting)) & (lasting[rows] != 0)
+            bar = self._bars.setdefault(total, _LastDraw())
+            table.is_fresh[rows] = _fresh(bar, table.counters[DONE, rows], total, figures[rows])
+            table.has_news[rows] = (lasting[rows] != _before(lasting[rows], bar.lasting)) & (lasting[rows] != 0)
             bar.lasting = int(lasting[rows[-1]])
 
 
-def _fresh(bar: _Bar, done: Floats, total: float, figures: Digests) -> Mask:
+def _fresh(bar: _LastDraw, done: Floats, total: float, figures: Digests) -> Mask:
     has_figures = figures != 0
     has_changed = (figures != _before(figures, bar.figures)) & has_figures
     is_redrawn = done == _before(done, bar.done)
@@ -80,23 +87,23 @@ def _digests(metrics: dict[str, int], values: Floats) -> Digests:
     return digests
 
 
-def telling_rows(sheet: Sheet) -> Ints:
+def telling_rows(table: ReportTable) -> Ints:
     """All but the draws that only move a bar on between two others."""
-    done, of = sheet.counters[DONE], np.nan_to_num(sheet.counters[OF])
-    trains = np.array([layout.is_training_bar for layout in sheet.layouts], bool)[sheet.layout_of]
+    done, of = table.counters[DONE], np.nan_to_num(table.counters[OF])
+    trains = np.array([layout.is_training_bar for layout in table.layouts], bool)[table.layout_of]
     goes_on = (done[1:] >= done[:-1]) & (of[1:] == of[:-1]) & (trains[1:] == trains[:-1])
-    is_idle = ~(sheet.is_fresh | sheet.has_news | sheet.follows_wipe)
+    is_idle = ~(table.is_fresh | table.has_news | table.follows_wipe)
     is_idle[1:] &= goes_on
     is_idle[:-1] &= goes_on
     is_idle[:1] = is_idle[-1:] = False
     return np.flatnonzero(~is_idle)
 
 
-def streak_ends(sheet: Sheet, rows: Ints, breaks: Ints) -> Ints:
+def streak_ends(table: ReportTable, rows: Ints, breaks: Ints) -> Ints:
     """For each of `rows`, where its streak ends: reports of one shape, rank and epoch, whose count never goes back."""
-    layouts, counters = sheet.layout_of[rows], sheet.counters[:, rows]
-    is_report = np.array([layout.kind is Kind.REPORT for layout in sheet.layouts], bool)[layouts]
-    is_usual = is_report & (sheet.is_fresh & ~sheet.has_news & ~sheet.follows_wipe)[rows]
+    layouts, counters = table.layout_of[rows], table.counters[:, rows]
+    is_report = np.array([layout.kind is LineKind.REPORT for layout in table.layouts], bool)[layouts]
+    is_usual = is_report & (table.is_fresh & ~table.has_news & ~table.follows_wipe)[rows]
     goes_on = is_usual[1:] & is_usual[:-1] & (layouts[1:] == layouts[:-1])
     goes_on &= counters[COUNT, 1:] >= counters[COUNT, :-1]
     for column in (TOTAL, RANK, EPOCH):

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from trainwatch_core import names
 from trainwatch_core.formats.console import labels
-from trainwatch_core.formats.console.layout import Layout
+from trainwatch_core.formats.console.report import Layout
 from trainwatch_core.names.spelling import word_set
 
 _NOT_METRICS = word_set("cuda pid v_num line rank gpu device fold seed shape worker process node run trial")
+_AMOUNTS = word_set("tok token tokens sample samples examples images seen")  # they count up, but are not the step
 _MOST_WORDS = 6
 _MOST_WORDS_UNASSIGNED = 3
 _MOST_WORDS_OF_A_COUNT = 2
@@ -25,7 +26,7 @@ class _Counter(NamedTuple):
     word: str
 
 
-class Slots:
+class NumberLabeller:
     def __init__(self, texts: Sequence[str], is_whole: Sequence[bool], step_key: str | None) -> None:
         self.layout = Layout()
         self.opening = "".join(texts)  # the text before the first metric's name
@@ -54,8 +55,10 @@ class Slots:
         name = self._name(slot, phrase)
         self._awaited = ""
         is_excluded = labels.counter_word(phrase) in _NOT_METRICS or phrase in _NOT_METRICS
-        if self._is_whole[slot] and not is_excluded and not names.classify(name).role:
-            self.layout.candidates[slot] = phrase or labels.name_after(self._texts[slot + 1])
+        label = phrase or labels.name_after(self._texts[slot + 1])
+        is_amount = not _AMOUNTS.isdisjoint(names.words(label))
+        if self._is_whole[slot] and not (is_excluded or is_amount or names.classify(name).role):
+            self.layout.candidates[slot] = label
         return self._add_metric(slot, name) if name and not (is_excluded and self._is_whole[slot]) else ""
 
     def _is_fraction(self, slot: int) -> bool:
@@ -73,7 +76,8 @@ class Slots:
             self._take_epoch(slot)
         elif kind == "global":
             self._counters.append(_Counter(_GLOBAL, slot, "step"))
-        elif kind and is_whole and (not self._has_figure or is_fraction or self._is_singular_step(kind, word)):
+        # After the loss, `steps: 1000` may be a setting and `batch 16` a size, but `step: 10` is neither.
+        elif kind and is_whole and (not self._has_figure or is_fraction or (kind == "step" and word[-1] != "s")):
             self._counters.append(_Counter(_STEP if kind == "step" else _BATCH, slot, word.removesuffix("s")))
         elif kind == "step" and not self.layout.metrics:
             self._counters.append(_Counter(_DECIMAL, slot, word))
@@ -82,11 +86,6 @@ class Slots:
         else:
             return False
         return True
-
-    @staticmethod
-    def _is_singular_step(kind: str, word: str) -> bool:
-        """After the loss, `steps: 1000` may be a setting and `batch 16` a size, but `step: 10` is neither."""
-        return kind == "step" and not word.endswith("s")
 
     def _opens_place_in_epoch(self, slot: int, phrase: str) -> bool:
         """The first number in `Train: 3 [40/1251]`, `[3/5][50/1583]` and `[3, 2000]`."""
@@ -109,7 +108,7 @@ class Slots:
 
     def _take_epoch(self, slot: int) -> None:
         if self.layout.epoch is None:
-            self.layout.epoch = slot
+            self.layout.epoch, self.layout.has_decimal_epoch = slot, not self._is_whole[slot]
             self.layout.epochs = slot + 1 if self._is_fraction(slot) else None
 
     def _name(self, slot: int, phrase: str) -> str:

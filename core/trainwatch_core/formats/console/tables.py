@@ -4,61 +4,55 @@ import re
 from bisect import bisect_right
 from dataclasses import replace
 
-from trainwatch_core import names
 from trainwatch_core.formats.console import labels
-from trainwatch_core.formats.console.layout import Kind, Layout
 from trainwatch_core.formats.console.line import HIDDEN, Line
 from trainwatch_core.formats.console.meaning import from_texts
-from trainwatch_core.formats.console.report import Report
+from trainwatch_core.formats.console.report import Layout, LineKind, LineReport
 
+Header = tuple[str, ...]
+
+_LOGGER_PREFIX = re.compile(rf"(?:[^\w{HIDDEN}]*{HIDDEN}(?:\W*{HIDDEN})?(?:.*?\b(?:INFO|DEBUG)\b\]?:?)?)?")
 _CELL = re.compile(r"No log|[^\s|│┃]+")
 _WIDE_DIVIDER = re.compile(r" ?[|│┃\t][\s|│┃]*|  [\s|│┃]*")
 _FIGURE = re.compile(rf"[-+]?\.?\d[\w.:/%+-]*|(?i:nan|inf)|{HIDDEN}+|-+|None|No log|all")
-_COLUMN_NAME = re.compile(r"[^\W\d][\w/@().%#: -]{0,30}")
-_FEWEST_COLUMNS = 2
+_COLUMN_NAME = re.compile(r"[^\W\d](?:[\w/@().%#-]|[: ](?![-\d]|nan|inf)){0,30}")
 _MOST_CELLS_IN_A_BOX = 500
 
 
-class Headers:
-    """Remembers the latest header of each width, for the lines of bare figures that follow."""
-
-    def __init__(self, step_key: str | None) -> None:
-        self._step_key = step_key
-        self._by_width: dict[int, list[str]] = {}
-
-    def note(self, line: Line) -> None:
-        body = _after_prefix(line.body).strip(" |│┃:")
-        if line.is_whole or not _WIDE_DIVIDER.search(body):
-            return
-        for columns in (_CELL.findall(body), _WIDE_DIVIDER.split(body)):
-            is_telling = any(names.is_loss(name) or name.startswith("mAP") for name in columns)
-            if is_telling and len(columns) >= _FEWEST_COLUMNS and all(map(_COLUMN_NAME.fullmatch, columns)):
-                self._by_width[len(columns)] = [re.sub(r"[():]", " ", name).strip() for name in columns]
-
-    def lay_out(self, line: Line) -> Layout | None:
-        if not self._by_width or not line.is_whole:
-            return None
-        cells = list(_CELL.finditer(line.body, len(line.body) - len(_after_prefix(line.body))))
-        columns = self._by_width.get(len(cells))
-        if not columns or not all(_FIGURE.fullmatch(cell[0]) for cell in cells):
-            return None
-        starts = [cell.start() for cell in cells]
-        texts, position, previous = [], 0, -1
-        for text, (start, end) in zip(line.texts[:-1], line.spans, strict=False):
-            position += len(text)
-            column = bisect_right(starts, position) - 1
-            texts.append(text if column == previous else f" | {columns[column]}: ")
-            position, previous = position + end - start, column
-        layout = from_texts([*texts, ""], line.is_whole, self._step_key)
-        if layout is None or layout.kind is not Kind.REPORT:
-            return None
-        if cells[0][0] == "all":  # YOLO's result over all classes
-            layout.is_evaluation = layout.is_plain = True
-        return layout
+def headers_in(line: Line) -> dict[int, Header]:
+    """By their width. A line may be read in two ways, as a space may or may not end a column's name."""
+    body = _LOGGER_PREFIX.sub("", line.body, count=1).strip(" |│┃:")
+    if not _WIDE_DIVIDER.search(body):
+        return {}
+    return {
+        len(columns): tuple(re.sub(r"[():]", " ", name).strip() for name in columns)
+        for columns in (_CELL.findall(body), _WIDE_DIVIDER.split(body))
+        if all(map(_COLUMN_NAME.fullmatch, columns)) and any(map(labels.measures_quality, columns))
+    }
 
 
-def _after_prefix(body: str) -> str:
-    return re.sub(rf"^[^\w{HIDDEN}]*{HIDDEN}(?:\W*{HIDDEN})?(?:.*?\b(?:INFO|DEBUG)\b\]?:?)?", "", body)
+def cells_in(line: Line) -> list[re.Match[str]]:
+    """The cells of a row of bare figures. Any other line has none."""
+    start = len(line.body) - len(_LOGGER_PREFIX.sub("", line.body, count=1))
+    is_row = line.is_whole and all(_FIGURE.fullmatch(cell[0]) for cell in _CELL.finditer(line.body, start))
+    return list(_CELL.finditer(line.body, start)) if is_row else []
+
+
+def lay_out_row(line: Line, header: Header, step_key: str | None) -> Layout | None:
+    """As if the name of its column stood before each figure."""
+    cells = cells_in(line)
+    starts = [cell.start() for cell in cells]
+    texts, previous = [], -1
+    for text, (start, _) in zip(line.texts[:-1], line.spans, strict=False):
+        column = bisect_right(starts, start) - 1
+        texts.append(text if column == previous else f" | {header[column]}: ")
+        previous = column
+    layout = from_texts([*texts, ""], line.is_whole, step_key)
+    if layout is None or layout.kind is not LineKind.REPORT:
+        return None
+    if cells[0][0] == "all":  # YOLO's result over all classes
+        layout.is_evaluation = layout.is_plain = True
+    return layout
 
 
 class Boxes:
@@ -66,55 +60,38 @@ class Boxes:
 
     def __init__(self, step_key: str | None) -> None:
         self._step_key = step_key
-        self._cells: dict[str, Report] = {}
+        self._cells: dict[str, LineReport] = {}
         self._section = ""
         self._layouts: dict[tuple[str, ...], Layout | None] = {}
 
-    def add(self, cell: Report) -> None:
+    def add(self, cell: LineReport) -> None:
         if not cell.layout.metrics:
             self._section = cell.layout.label
         elif len(self._cells) < _MOST_CELLS_IN_A_BOX:
             self._cells[self._section + cell.layout.label] = cell
 
-    def close(self) -> Report | None:
+    def close(self) -> list[LineReport]:
         cells, self._cells, self._section = self._cells, {}, ""
-        if not cells:
-            return None
-        values = [cell.values[0] for cell in cells.values()]
-        if (key := tuple(cells)) not in self._layouts:
-            self._layouts[key] = self._lay_out(cells)
-        layout = self._layouts[key]
-        if layout is None:
-            return None
-        first = next(iter(cells.values()))
-        report = replace(first, layout=layout, values=values)
+        order = tuple(sorted(cells, key=lambda name: not self._counts(name)))  # counters first, as a line has them
+        if order not in self._layouts:
+            self._layouts[order] = self._lay_out(order, [cells[name] for name in order])
+        if (layout := self._layouts[order]) is None:
+            return []
+        report = replace(next(iter(cells.values())), layout=layout, values=[cells[name].values[0] for name in order])
         report.take_counters()
-        return report
+        return [report]
 
-    def _lay_out(self, cells: dict[str, Report]) -> Layout | None:
-        # Counters go first, where a line would have them.
-        order = sorted(range(len(cells)), key=lambda slot: not _counts(list(cells)[slot], self._step_key))
-        all_names, all_cells = list(cells), list(cells.values())
-        texts = [f" | {_spoken(all_names[slot])}: " for slot in order]
-        is_whole = [all_cells[slot].values[0].is_integer() for slot in order]
-        found = from_texts([*texts, ""], is_whole, self._step_key)
-        if found is None or found.kind is not Kind.REPORT or (found.step is None and found.epoch is None):
+    def _counts(self, name: str) -> bool:
+        return bool(labels.counter_kind(name.rpartition("/")[2])) or name == self._step_key
+
+    def _lay_out(self, order: tuple[str, ...], cells: list[LineReport]) -> Layout | None:
+        # A counter is known without its section: `time/total_timesteps`.
+        spoken = [name.rpartition("/")[2] if self._counts(name) and name != self._step_key else name for name in order]
+        is_whole = [cell.values[0].is_integer() for cell in cells]
+        found = from_texts([*(f" | {name}: " for name in spoken), ""], is_whole, self._step_key)
+        if found is None or found.kind is not LineKind.REPORT or not found.has_counter:
             return None  # a box of settings
-        step = None if found.step is None else order[found.step]
-        epoch = None if found.epoch is None else order[found.epoch]
-        metrics = {name: slot for slot, name in enumerate(all_names) if slot not in (step, epoch)}
-        for slot, cell in enumerate(all_cells):
-            cell.layout.was_read = True
-            if slot == step:
-                cell.layout.step = 0
-        return Layout(metrics=metrics, step=step, epoch=epoch, counter=found.counter, is_plain=found.is_plain)
-
-
-def _spoken(name: str) -> str:
-    """A counter is known without its section: `time/total_timesteps`."""
-    leaf = name.rpartition("/")[2]
-    return leaf if labels.counter_kind(leaf) else name
-
-
-def _counts(name: str, step_key: str | None) -> bool:
-    return bool(labels.counter_kind(_spoken(name))) or name == step_key
+        for slot, cell in enumerate(cells):
+            cell.layout.was_read, cell.layout.step = True, 0 if slot == found.step else None
+        metrics = {name: slot for slot, name in enumerate(order) if slot not in (found.step, found.epoch)}
+        return replace(found, metrics=metrics, candidates={})

@@ -2,13 +2,13 @@
 
 from math import floor, isnan, nan
 
-from trainwatch_core.formats.console.report import Report
+from trainwatch_core.formats.console.report import LineReport
 
 _NEARLY_ALL = 0.8
 _FEWEST_IN_AN_EPOCH = 5
 
 
-class Counter:
+class PrintedCounter:
     """A counter goes back for two reasons. A new epoch counts on, and a restart shows as a step that goes back."""
 
     def __init__(self, name: str) -> None:
@@ -25,7 +25,7 @@ class Counter:
         self._first_count = self._first_loss = self._loss = nan
         self._began_at = 0  # the number of reports when it last went back
 
-    def is_of_another_loop(self, report: Report) -> bool:
+    def is_of_another_loop(self, report: LineReport) -> bool:
         """A shorter loop in the same epoch, as validation is where it is not called so."""
         if not report.total < self.total or not report.layout.counts_batches:
             return False
@@ -33,7 +33,7 @@ class Counter:
             return report.total < _NEARLY_ALL * self.total
         return floor(report.epoch) == self._epoch
 
-    def advance(self, report: Report) -> float:
+    def advance(self, report: LineReport) -> float:
         count, epoch = report.count, report.epoch // 1
         if not self.reports:
             self._first_count, self._first_loss, self._first_epoch = count, report.loss, epoch
@@ -51,7 +51,7 @@ class Counter:
         self._note_total(report)
         return count + self.offset
 
-    def _turn(self, report: Report, epoch: float) -> None:
+    def _turn(self, report: LineReport, epoch: float) -> None:
         count = report.count
         if epoch > self._epoch:
             stands_still = count == self.count and (count == self.total or not self.stride)
@@ -73,7 +73,7 @@ class Counter:
         length = self.total if self.total >= self.count else self.count + (count == 0)
         self.offset = max(self._offsets.get(epoch, 0.0), self.offset + length)
 
-    def _starts_an_epoch(self, report: Report) -> bool:
+    def _starts_an_epoch(self, report: LineReport) -> bool:
         """Where no epoch is printed, a new one differs from a new run in that the loss goes on where it was."""
         if report.count > max(self._first_count + self.stride, (1 - _NEARLY_ALL) * self.count):
             return False
@@ -87,7 +87,7 @@ class Counter:
         self.has_guessed_epochs |= is_guessed
         return is_guessed
 
-    def _note_total(self, report: Report) -> None:
+    def _note_total(self, report: LineReport) -> None:
         if isnan(report.epoch) or self._spans_epochs or report.layout.is_dictionary or report.epochs == 1:
             self.total_steps = nan if self.offset else report.total
         elif self.offset or report.layout.counter == "bar":
@@ -95,7 +95,7 @@ class Counter:
             self.total_steps = self.offset + max(1, epochs_left) * report.total if report.epochs > 0 else nan
 
 
-class Tally:
+class ReportCounter:
     """The step of reports that have no counter: their epoch while there is one report to each, or else their number."""
 
     def __init__(self) -> None:
@@ -103,24 +103,23 @@ class Tally:
         self.reports = 0
         self.counts_reports = False
         self._epoch = nan
-        self._voices: set[object] = set()  # those that have reported at this step
-        self._pace: object = None  # the one that is counted
+        self._kinds_seen: set[object] = set()  # the kinds of line that have reported at this step
+        self._counted_kind: object = None
 
-    def advance(self, report: Report) -> bool:
+    def advance(self, report: LineReport) -> bool:
         """Whether this report begins a step. If not, it is one more line about the last."""
         layout, epoch = report.layout, report.epoch
-        first_name = next(iter(layout.losses or layout.metrics))
-        voice = first_name, layout.epoch is None, None if layout.is_dictionary else len(layout.metrics)
-        if self.counts_reports and voice != self._pace:
+        kind = layout.main_metric, layout.epoch is None, None if layout.is_dictionary else len(layout.metrics)
+        if self.counts_reports and kind != self._counted_kind:
             return False
-        if not self.counts_reports and epoch.is_integer() and epoch != self._epoch:
-            self.step, self._epoch, self._voices = epoch, epoch, set()
-        elif self.counts_reports or voice in self._voices or not self.reports or epoch % 1 > 0:
+        is_whole = epoch.is_integer() and not (epoch == 0 and layout.has_decimal_epoch)  # 0.0 is a rounded share
+        if not self.counts_reports and is_whole and epoch != self._epoch:
+            self.step, self._epoch, self._kinds_seen = epoch, epoch, {kind}
+        elif self.counts_reports or kind in self._kinds_seen or not self.reports or epoch % 1 > 0:
             self.step = max(self.step + 1, self.reports + 1)
-            self.counts_reports, self._pace = True, voice
+            self.counts_reports, self._counted_kind = True, kind
         else:
-            self._voices.add(voice)
+            self._kinds_seen.add(kind)
             return False
-        self._voices.add(voice)
         self.reports += 1
         return True

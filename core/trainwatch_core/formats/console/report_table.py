@@ -2,34 +2,34 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
+from functools import cache
 
 import numpy as np
 
 from trainwatch_core.common import limits
 from trainwatch_core.common.arrays import Floats, Ints, Mask
-from trainwatch_core.formats.console.layout import Kind, Layout
-from trainwatch_core.formats.console.pieces import Pieces
-from trainwatch_core.formats.console.report import Report
-from trainwatch_core.formats.console.shapes import Form
+from trainwatch_core.formats.console.report import Layout, LineKind, LineReport
+from trainwatch_core.formats.console.split_text import SplitText
+from trainwatch_core.formats.console.templates import Template
 
-# The columns of `Sheet.counters`, in the order that `Report` has them.
+# The columns of `ReportTable.counters`, in the order that `LineReport` has them.
 COUNT, TOTAL, EPOCH, EPOCHS, DONE, OF, RANK, TIME = range(8)
-_MOST_PARTS = 2
+_MOST_PARTS = 3  # the mark of prose, a bar, and what is printed after it
 
 
-class Sheet:
+class ReportTable:
     """A row for each line, or part of a line, in the order printed."""
 
-    def __init__(self, pieces: Pieces, forms: list[Form], form_of: Ints, first_line: int) -> None:
+    def __init__(self, pieces: SplitText, templates: list[Template], template_of: Ints, first_line: int) -> None:
         self.unread: Counter[Layout] = Counter()
         self.layouts: list[Layout] = []
         self.values: list[Floats] = []  # for each layout, its rows by its slots
         self.rows_of: list[Ints] = []  # for each layout
-        parts, spans = self._number_parts(forms, np.bincount(form_of, minlength=len(forms)))
-        layout_of = parts[form_of, :, 0]
+        parts, spans = self._number_parts(templates, np.bincount(template_of, minlength=len(templates)))
+        layout_of = parts[template_of, :, 0]
         self.pieces, part = np.nonzero(layout_of >= 0)
         self.layout_of: Ints = layout_of[self.pieces, part]
-        variant = parts[form_of[self.pieces], part, 1]
+        variant = parts[template_of[self.pieces], part, 1]
 
         size = len(self.pieces)
         self.lines: Ints = pieces.lines[self.pieces] + first_line
@@ -48,34 +48,29 @@ class Sheet:
             self.rows_of.append(rows)
             self._cut(pieces, layout, rows, np.array(spans[layout]), variant[rows])
 
-    def __len__(self) -> int:
-        return len(self.pieces)
-
-    def _number_parts(self, forms: list[Form], counts: Ints) -> tuple[Ints, dict[Layout, list[Ints]]]:
-        """For each part of each form: its layout, and its place in the list of that layout's spans."""
-        parts = np.full((len(forms), _MOST_PARTS, 2), -1)
+    def _number_parts(self, templates: list[Template], counts: Ints) -> tuple[Ints, dict[Layout, list[Ints]]]:
+        """For each part of each template: its layout, and its place in the list of that layout's spans."""
+        parts = np.full((len(templates), _MOST_PARTS, 2), -1)
         numbers: dict[Layout, int] = {}
         spans: dict[Layout, list[Ints]] = defaultdict(list)
-        for index, form in enumerate(forms):
-            for place, part in enumerate(form.parts):
-                if part.layout.kind is Kind.UNREAD:
-                    self.unread[part.layout] += int(counts[index])
+        for index, template in enumerate(templates):
+            for place, (layout, slot_spans) in enumerate(template.parts):
+                if layout.kind is LineKind.UNREAD:
+                    self.unread[layout] += int(counts[index])
                     continue
-                parts[index, place] = numbers.setdefault(part.layout, len(numbers)), len(spans[part.layout])
-                spans[part.layout].append(part.spans)
+                parts[index, place] = numbers.setdefault(layout, len(numbers)), len(spans[layout])
+                spans[layout].append(slot_spans)
         self.layouts = list(numbers)
         return parts, spans
 
-    def _cut(self, pieces: Pieces, layout: Layout, rows: Ints, spans: Ints, variants: Ints) -> None:
+    def _cut(self, pieces: SplitText, layout: Layout, rows: Ints, spans: Ints, variants: Ints) -> None:
         indexes = self.pieces[rows]
-        cut: dict[int, Floats] = {}
 
+        @cache
         def column(slot: int) -> Floats:
-            if slot not in cut:
-                cut[slot] = pieces.numbers(indexes, spans[:, slot, 0][variants], spans[:, slot, 1][variants])
-            return cut[slot]
+            return pieces.numbers(indexes, spans[:, slot, 0][variants], spans[:, slot, 1][variants])
 
-        figures = layout.figures
+        figures = {*layout.metrics.values(), *layout.averages.values(), *layout.candidates}
         values = np.full((len(rows), max(figures, default=-1) + 1), np.nan)
         for slot in figures:
             values[:, slot] = column(slot)
@@ -86,19 +81,12 @@ class Sheet:
                 numbers = np.floor(column(place) * layout.step_unit) if counter == COUNT else column(place)
                 self.counters[counter, rows] = np.where(np.abs(numbers) < limits.STEP, numbers, np.nan)
         if layout.date:
-            self.counters[TIME, rows] = _unix_times(*(column(slot) for slot in layout.date[:6]))
-            if len(layout.date) > 6:
-                digits = pieces.lengths(indexes, *spans[:, layout.date[6]][variants].T)
-                self.counters[TIME, rows] += column(layout.date[6]) / 10.0**digits
+            self.counters[TIME, rows] = _unix_times(*map(column, layout.date))
 
-    def report(self, row: int) -> Report:
+    def report(self, row: int) -> LineReport:
         number = self.layout_of[row]
-        report = Report(
-            self.layouts[number],
-            self.values[number][self.place[row]].tolist(),
-            int(self.lines[row]),
-            *self.counters[:, row].tolist(),
-        )
+        values = self.values[number][self.place[row]].tolist()
+        report = LineReport(self.layouts[number], values, int(self.lines[row]), *self.counters[:, row].tolist())
         report.is_fresh, report.stays = bool(self.is_fresh[row]), bool(self.stays[row])
         report.follows_wipe = bool(self.follows_wipe[row])
         return report

@@ -25,14 +25,18 @@ def join_thousands(text: bytes) -> bytes:
     return _THOUSANDS.sub(b"_", text)
 
 
-class Pieces:
+class SplitText:
     def __init__(self, data: bytes) -> None:
         self.text = _cleaned(data)
-        self._bytes = np.frombuffer(join_thousands(self.text) + bytes(_LONGEST_NUMBER), np.uint8)
-        self._origins, skeleton = _skeleton(self._bytes[: len(self.text)])
+        self._joined = join_thousands(self.text)
+        # The only comma left in a number is the one in a logger's seconds.
+        self._bytes = np.frombuffer(self._joined.replace(b",", b".") + bytes(_LONGEST_NUMBER), np.uint8)
+        self._origins, skeleton = _skeleton(np.frombuffer(self._joined, np.uint8))
         self._ends = np.flatnonzero((skeleton == _NEWLINE) | (skeleton == _RETURN))
         self._starts = np.concatenate(([0], self._ends[:-1] + 1))
         self.ends_line: Mask = skeleton[self._ends] == _NEWLINE
+        self.is_empty: Mask = self._starts == self._ends
+        self.is_wipe: Mask = (self._starts + 1 == self._ends) & (skeleton[self._starts] == _SPACE)  # drawn over a bar
         self.lines: Ints = np.cumsum(self.ends_line) - self.ends_line
         self.skeletons = skeleton.tobytes().replace(b"\r", b"\n").split(b"\n")[:-1]
 
@@ -40,16 +44,14 @@ class Pieces:
         return len(self.skeletons)
 
     def piece(self, index: int) -> str:
-        start, end = self._bounds(index)
-        return self.text[start:end].decode(errors="replace")
+        return self.text[self._bounds(index)].decode(errors="replace")
 
     def joined_piece(self, index: int) -> str:
         """With its thousands joined, and encoding back to the very same bytes."""
-        start, end = self._bounds(index)
-        return self._bytes[start:end].tobytes().decode(errors="surrogateescape")
+        return self._joined[self._bounds(index)].decode(errors="surrogateescape")
 
-    def _bounds(self, index: int) -> tuple[int, int]:
-        return self._origins[self._starts[index]], self._origins[self._ends[index]]
+    def _bounds(self, index: int) -> slice:
+        return slice(self._origins[self._starts[index]], self._origins[self._ends[index]])
 
     def in_skeleton(self, index: int, offsets: Ints) -> Ints:
         """Where these bytes of a piece are in its skeleton."""
@@ -59,7 +61,7 @@ class Pieces:
     def numbers(self, indexes: Ints, starts: Ints, ends: Ints) -> Floats:
         """One number from each of these pieces, given where it starts and ends in the skeleton."""
         first = self._origins[self._starts[indexes] + starts]
-        lengths = self.lengths(indexes, starts, ends)
+        lengths = self._origins[self._starts[indexes] + ends] - first
         width = int(lengths.max())
         if width > _LONGEST_NUMBER:
             spans = zip(first.tolist(), lengths.tolist(), strict=True)
@@ -70,10 +72,6 @@ class Pieces:
         cells *= np.arange(width) < lengths[:, None]
         with np.errstate(over="ignore"):
             return cells.view(f"S{width}").ravel().astype(np.float64)
-
-    def lengths(self, indexes: Ints, starts: Ints, ends: Ints) -> Ints:
-        lengths: Ints = self._origins[self._starts[indexes] + ends] - self._origins[self._starts[indexes] + starts]
-        return lengths
 
     def _whole_numbers(self, first: Ints, lengths: Ints, width: int) -> Floats:
         values = np.zeros(len(first))
