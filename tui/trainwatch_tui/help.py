@@ -1,17 +1,19 @@
 """The keys, as the `?` screen and the command palette show them. Both read them from the bindings themselves."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from rich.table import Table
 from rich.text import Text
-from textual.app import ComposeResult
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.keys import format_key
-from textual.screen import ModalScreen
+from textual.screen import ModalScreen, Screen
 from textual.widgets import Static
 
 from trainwatch_tui.drawing.styles import inks_of
+from trainwatch_tui.tabs.registry import TABS
 
 _MOUSE = "Wheel zooms, drag pans, click sets the cursor. The footer's keys can be clicked."
 _MARKS = "▲ alert   ◆ checkpoint   ↻ restart   ✕ NaN or Inf   ↑ ↓ beyond the axis"
@@ -23,6 +25,16 @@ def described(bindings: Iterable[BindingType]) -> Iterator[tuple[str, str, Bindi
         if isinstance(binding, Binding) and binding.description:
             keys = " ".join("+".join(map(format_key, key.split("+"))) for key in binding.key.split(","))
             yield keys, binding.tooltip or binding.description, binding
+
+
+def palette_commands(screen: Screen[object], left_out: Sequence[str]) -> Iterator[SystemCommand]:
+    """Whatever the keys can do here, each with its key, except the actions that are `left_out`."""
+    for node in (screen.focused or screen).ancestors_with_self:
+        classes = [each for each in type(node).__mro__ if each.__module__.startswith("trainwatch_tui")]
+        bindings = [binding for each in classes for binding in vars(each).get("BINDINGS", ())]
+        for keys, words, binding in described(bindings):
+            if binding.action not in left_out:
+                yield SystemCommand(words, keys, partial(screen.app.run_action, binding.action, node))
 
 
 class HelpScreen(ModalScreen[None]):
@@ -37,9 +49,11 @@ class HelpScreen(ModalScreen[None]):
     """
     BINDINGS = [Binding("escape,question_mark,q", "dismiss", "Close")]
 
-    def __init__(self, sections: dict[str, list[BindingType]]) -> None:
+    def __init__(self, front: Mapping[str, Sequence[BindingType]], anywhere: Sequence[BindingType]) -> None:
+        """The sections of the tab in `front` come first."""
         super().__init__()
-        self._sections = sections
+        of_tabs = {title: bindings for tab in TABS for title, bindings in tab.pane_class.HELP_SECTIONS.items()}
+        self._sections = {**front, "Anywhere": anywhere, **of_tabs}
 
     def compose(self) -> ComposeResult:
         inks = inks_of(self.app)

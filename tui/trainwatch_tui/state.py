@@ -1,5 +1,6 @@
 """What the dashboard shows, as opposed to what the runs hold: which run, which part of it, and how."""
 
+from collections import deque
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,12 +10,14 @@ from trainwatch_core.charts.viewport import BY_STEP, Span, Viewport
 from trainwatch_core.compare.charts import ChartOf, as_logged, chosen_charts, ruler_of
 from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.stability.alerts import Alert
+from trainwatch_core.watch.gpus import GpuReading
 from trainwatch_core.watch.views import RunView, Snapshot
 
 if TYPE_CHECKING:
     from trainwatch_core.compare.leaderboard import Entry
 
 COLOURS = 8
+_GPU_HISTORY = 120
 _OVERLAID_UNASKED = 4
 _SAMPLES_AROUND_AN_ALERT = 400
 
@@ -29,6 +32,8 @@ class ViewState:
     own_charts: tuple[ChartOf, ...] = ()  # from trainwatch.toml, in place of the default ones
     pinned: list[ChartOf] = field(default_factory=list)  # come before either
     groups: tuple["Entry", ...] = ()  # while the leaderboard is grouped, the charts show these as bands
+    gpu_history: deque[tuple[GpuReading, ...]] = field(default_factory=lambda: deque(maxlen=_GPU_HISTORY))
+    root: Path = Path()  # where the Files tab starts
     chosen_name: str | None = None
     wanted_path: Path | None = None  # a log that was just opened, and comes to the front once it is read
     _overlay: dict[str, int] | None = None  # run names and their colours, once the user has chosen

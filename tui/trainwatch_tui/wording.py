@@ -1,6 +1,7 @@
 """Words and symbols that the screen and the printed report share."""
 
-from trainwatch_core.common.text import number
+from trainwatch_core.common.text import number, printable
+from trainwatch_core.watch.alarms import Alarm
 from trainwatch_core.watch.views import RunView
 
 SYMBOLS = {"ok": "✔", "info": "·", "warning": "▲", "critical": "✖", "unsure": "?", "reading": "…", "waiting": "…"}
@@ -37,6 +38,10 @@ def progress(run: RunView) -> str:
     if run.step is None:
         return "no steps yet"
     return f"step {run.step:,}" + (f"/{run.total_steps:,}" if run.total_steps else "")
+
+
+def alarm(raised: Alarm) -> str:
+    return f"{verdict(raised.alert.severity)} {printable(raised.run)}\n{printable(raised.alert.message)}"
 
 
 def rate(steps_a_second: float) -> str:

@@ -16,10 +16,12 @@ from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
 from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.text import fitted, literal, wrap, wrapped
+from trainwatch_tui.state import ViewState
 from trainwatch_tui.tabs.incident_page import page_lines
 from trainwatch_tui.widgets.canvas import Canvas
 from trainwatch_tui.widgets.layout import Vertical
 from trainwatch_tui.widgets.page_view import PageView
+from trainwatch_tui.widgets.pane import Pane
 from trainwatch_tui.widgets.row_list import RowList
 
 _WIDE = 110
@@ -140,7 +142,9 @@ class IncidentPage(PageView):
         self.frame(self._title, [("tab, then ↓ for more", "quiet")] if has_more else self.position(shown))
 
 
-class Alerts(Vertical):
+class Alerts(Vertical, Pane):
+    HELP_SECTIONS = {"Alerts": IncidentList.BINDINGS}
+
     def __init__(self) -> None:
         super().__init__()
         self.list = IncidentList(classes="framed")
@@ -158,3 +162,6 @@ class Alerts(Vertical):
         count = len(_incidents(self.list.state.live_run))
         self.list.styles.height = 2 + max(1, min(count, self.size.height // 7))
         self.list.refresh_bindings()
+
+    def alerts_in_view(self, state: ViewState) -> list[Alert]:
+        return [self.list.alert] if self.list.alert else []

@@ -16,6 +16,7 @@ from trainwatch_tui import wording
 from trainwatch_tui.drawing.text import cropped, literal, spans_inked
 from trainwatch_tui.widgets.filter_box import FilterBox
 from trainwatch_tui.widgets.layout import Vertical
+from trainwatch_tui.widgets.pane import Pane
 from trainwatch_tui.widgets.row_list import RowList
 
 _INK_OF = {"step": "strong secondary", "metric": "strong primary"}
@@ -98,13 +99,14 @@ class ConsoleLines(RowList):
         self.redraw()
 
 
-class Console(Vertical):
+class Console(Vertical, Pane):
     DEFAULT_CSS = "Console { ConsoleLines { height: 1fr; } }"
     BINDINGS = [
         Binding("slash", "search", "Search", tooltip="Search the console"),
         Binding("n", "find(False)", "Next", key_display="n N", tooltip="Go to the next match"),
         Binding("N", "find(True)", "Go to the match before", show=False),
     ]
+    HELP_SECTIONS = {"Console": [*BINDINGS, *ConsoleLines.BINDINGS]}
 
     def __init__(self) -> None:
         super().__init__()

@@ -59,6 +59,7 @@ class Dashboard(ChartPane):
         Binding("y", "y_range", "Fix the y-range of the chart in focus", show=False),
         Binding("escape", "back", "Back to the usual charts; hide the cursor", show=False),
     ]
+    HELP_SECTIONS = {"Charts": [*ChartPane.BINDINGS, *BINDINGS]}
     opened: str | None = None
 
     def __init__(self) -> None:
@@ -67,10 +68,12 @@ class Dashboard(ChartPane):
         self._small = [Chart() for _ in range(_MOST_SMALL_CHARTS)]
         self._small_row = Horizontal(*self._small, id="small")
         self._filter, self._metrics = FilterBox("filter metrics"), MetricList(classes="framed")
-        self._ranks, self._alerts = RankSummary(classes="framed"), RecentAlerts(classes="framed")
-        self._waiting, self.gpus = Waiting(), GpuPanel()
+        self._ranks, self._alerts = RankSummary(), RecentAlerts(classes="framed")
+        self._waiting, self._gpus = Waiting(), GpuPanel()
         self._facts = RunFacts(classes="framed")
-        self._side = Vertical(self._filter, self._metrics, self._facts, self._ranks, self.gpus, self._alerts, id="side")
+        self._side = Vertical(
+            self._filter, self._metrics, self._facts, self._ranks, self._gpus, self._alerts, id="side"
+        )
         self._range, self._ranged = FilterBox("y-range, as in 0.5 3; nothing for automatic"), ""
         self._charts = Vertical(self._range, self._first, self._second, self._small_row, id="charts")
 
@@ -112,7 +115,7 @@ class Dashboard(ChartPane):
     def _arrange_side(self, run: RunView, height: int) -> None:
         room = height - min(len(self._metrics.names), max(4, height // 3)) - 2
         wanted = {
-            self.gpus: self.gpus.rows_wanted(room // 2) if self.gpus.history else 0,
+            self._gpus: self._gpus.rows_wanted(room // 2) if self._gpus.history else 0,
             self._ranks: min(len(run.ranks) + 1, max(3, room // 3)) if run.ranks else 0,
             self._facts: len(self._facts.facts()) if height >= 30 else 0,
             self._alerts: min(6, height // 5),
@@ -126,6 +129,13 @@ class Dashboard(ChartPane):
             if rows > 0:
                 panel.styles.height = rows + 2
                 room -= rows + 2
+
+    def show_gpus(self) -> None:
+        """A new reading redraws their panel alone, so that an idle dashboard stays cheap."""
+        if len(self.state.gpu_history) == 1:
+            self.post_message(StateChanged())
+        elif self._gpus.display:
+            self._gpus.redraw()
 
     def action_filter(self) -> None:
         self._filter.begin()

@@ -104,6 +104,7 @@ class Layers(ChartPane):
     DEFAULT_CSS = "Layers { HeatMap { height: 1fr; } Chart { height: 1fr; } }"
 
     BINDINGS = [Binding("f", "next_family", "Measure", tooltip="Show the next per-layer measure")]
+    HELP_SECTIONS = {"Layers": BINDINGS}
 
     def compose(self) -> ComposeResult:
         self._map, self._chart = HeatMap(classes="framed"), Chart()

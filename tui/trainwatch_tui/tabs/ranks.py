@@ -18,6 +18,7 @@ from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
 from trainwatch_tui.drawing.text import literal
 from trainwatch_tui.widgets.page_view import PageView
+from trainwatch_tui.widgets.pane import Pane
 
 _CELLS = {
     odd_ranks.USUAL: ("▂", "quiet-dim", "usual"),
@@ -75,8 +76,9 @@ def rank_table(run: RunView, layout: PageLayout) -> Table[RankView]:
     return Table(_in_order(run), TableColumn("rank", len(str(len(run.ranks))) + 2, name), columns, layout, filler)
 
 
-class Ranks(PageView):
+class Ranks(PageView, Pane):
     DEFAULT_CSS = "Ranks { padding: 0 1; }"
+    DEFAULT_CLASSES = "framed"
     selectable = False
 
     def build(self, layout: PageLayout) -> Page:
@@ -85,12 +87,6 @@ class Ranks(PageView):
 
     def drawn(self, shown: range) -> None:
         self.frame([(plural(self.row_count, "rank"), "strong"), (" ", ""), *self.position(shown)], _LEGEND)
-
-    def take_focus(self) -> None:
-        self.focus()
-
-    def update(self) -> None:
-        """It has no parts to arrange."""
 
 
 class RankSummary(Ranks, can_focus=False):

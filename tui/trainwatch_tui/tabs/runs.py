@@ -19,6 +19,7 @@ from trainwatch_tui.widgets.canvas import Canvas, StateChanged, state_of
 from trainwatch_tui.widgets.filter_box import FilterBox
 from trainwatch_tui.widgets.layout import Horizontal, Vertical
 from trainwatch_tui.widgets.page_view import PageView
+from trainwatch_tui.widgets.pane import Pane
 
 _LEAST_DETAIL_ROWS, _MOST_DETAIL_ROWS = 7, 15
 _NO_SETTINGS = "No settings were found. They come from a config file beside the log, a tracker, or Recorder(config=…)."
@@ -218,9 +219,10 @@ def _differences(first: RunView, second: RunView, layout: PageLayout) -> Page:
     return Table(rows, name, sides, PageLayout(layout.width, clips=False))
 
 
-class Runs(Vertical):
+class Runs(Vertical, Pane):
     DEFAULT_CSS = "Runs { RunTable { height: 1fr; } Effects { width: 3fr; } RunSettings { width: 2fr; } }"
     BINDINGS = [Binding("slash", "filter", "Filter", tooltip="Filter by name, or by terms such as lr>1e-3")]
+    HELP_SECTIONS = {"Runs": [*RunTable.BINDINGS, *BINDINGS]}
 
     def __init__(self) -> None:
         super().__init__()
@@ -244,6 +246,10 @@ class Runs(Vertical):
         self._effects.display = runs > 1
         self._details.display = height >= 2 * _LEAST_DETAIL_ROWS
         self._details.styles.height = max(height - runs - 3, min(_MOST_DETAIL_ROWS, height * 2 // 5))
+
+    def keep_up(self) -> None:
+        if state_of(self).groups:  # the charts show them, and they follow the runs
+            self.table.rank()
 
     def action_filter(self) -> None:
         self._box.begin()

@@ -1,7 +1,7 @@
 """The base of every widget that draws its own lines."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 
 from rich.segment import Segment
 from rich.style import Style
@@ -14,19 +14,20 @@ from textual.widget import Widget
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import printable
 from trainwatch_tui.drawing.styles import Inks, inks_of
+from trainwatch_tui.state import ViewState
 from trainwatch_tui.widgets.layout import Unscrolled
-
-if TYPE_CHECKING:
-    from trainwatch_tui.app import TrainwatchApp
-    from trainwatch_tui.state import ViewState
 
 
 class StateChanged(Message):
     """The user changed what is shown, so the tab in front is drawn again."""
 
 
-def state_of(widget: Widget) -> "ViewState":
-    return cast("TrainwatchApp", widget.app).state
+class _HasState(Protocol):
+    state: ViewState
+
+
+def state_of(widget: Widget) -> ViewState:
+    return cast(_HasState, widget.app).state
 
 
 class Canvas(Unscrolled):
@@ -51,7 +52,7 @@ class Canvas(Unscrolled):
         self._drawn_size = 0, 0
 
     @property
-    def state(self) -> "ViewState":
+    def state(self) -> ViewState:
         return state_of(self)
 
     @property

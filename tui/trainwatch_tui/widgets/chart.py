@@ -18,6 +18,7 @@ from trainwatch_tui.drawing.text import fitted, kept_distinct, width_of
 from trainwatch_tui.state import ViewState
 from trainwatch_tui.widgets.canvas import Canvas, StateChanged, state_of
 from trainwatch_tui.widgets.layout import Vertical
+from trainwatch_tui.widgets.pane import Pane
 
 _READABLE_LABEL = 10
 _ZOOM = 2.0
@@ -175,7 +176,7 @@ class Chart(Canvas, can_focus=True):
         self.release_mouse()
 
 
-class ChartPane(Vertical):
+class ChartPane(Vertical, Pane):
     """A tab with charts. They share one horizontal axis, so these keys move them all."""
 
     BINDINGS = [

@@ -1,6 +1,6 @@
 """The GPUs of this machine."""
 
-from collections import deque
+from collections.abc import Sequence
 
 from trainwatch_core.charts.columns import SPARKS
 from trainwatch_core.charts.raster import Cells
@@ -8,13 +8,14 @@ from trainwatch_core.watch.gpus import GpuReading, MigInstance
 from trainwatch_tui.drawing.text import fitted
 from trainwatch_tui.widgets.canvas import Canvas
 
-_GPU_HISTORY = 120
-
 
 class GpuPanel(Canvas):
     def __init__(self) -> None:
         super().__init__(classes="framed")
-        self.history: deque[tuple[GpuReading, ...]] = deque(maxlen=_GPU_HISTORY)
+
+    @property
+    def history(self) -> Sequence[tuple[GpuReading, ...]]:
+        return self.state.gpu_history
 
     def rows_wanted(self, room: int) -> int:
         """Four rows a device where there is room, and else one."""
