@@ -258,3 +258,13 @@ def test_an_unknown_word_for_the_step_is_a_guess():
     run = read_printed("".join(f"Época {1 + n // 4}, lote {10 * (n % 4 + 1)}: loss {loss_at(n)}\n" for n in range(12)))
     assert steps(run) == list(range(10, 121, 10))
     assert "'lote' counts up" in doubts(run)
+
+
+def test_a_logger_that_names_its_caller_and_settings_that_change_at_a_resume():
+    text = ""
+    for step in range(1, 13):
+        prefix = f"2026-01-05 10:00:{step:02}.250 | INFO     | __main__:fit:20 - "
+        text += f"{prefix}PPOConfig(gamma=0.9{step}, lr=0.00{step})\n" * (step % 3 == 1)
+        text += f"{prefix}Step {step}, avg loss so far is {loss_at(step)}\n"
+    run = read_printed(text)
+    assert (list(run.metrics), points(run, "avg loss so far")) == (["avg loss so far"], curve(range(1, 13)))

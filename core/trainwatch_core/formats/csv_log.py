@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import dropwhile
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from trainwatch_core.formats.batch import Batch, Column, rows_with
 from trainwatch_core.formats.rows import Rows
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_GROUPED = re.compile(r"[-+]?\d{1,3}(?:,\d{3})+(?:\.\d*)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
 _NUMBER = re.compile(r"[-+]?(?:[.,]?\d[\d.,]*(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"[-+(]?[.,]?\d")
 _FULL_WIDTH = "０１２３４５６７８９．＋－"  # as an East Asian keyboard types them
@@ -64,8 +65,7 @@ class CsvLog(LineFormat):
             dialect = delimited.Dialect("\t", 0, decimal_comma=False)
         lines = [line for line in _LINE_END.split(text)[dialect.header_line :][:50] if line.strip()]
         header, *body = [_cells(line, dialect.delimiter) for line in lines] or [[]]
-        rows = [cells for cells in body if any(cells)]
-        rows = rows[1:] if rows and _is_units_row(rows[0]) else rows
+        rows = [cells for cells in dropwhile(_is_units_row, body) if any(cells)]
         numeric = sum(any(map(_NUMBER.fullmatch, cells)) for cells in rows)
         is_table = _is_header(header, options) and rows and numeric >= 0.7 * len(rows)
         return -1 if is_table and (len(header) > 1 or len(names.words(header[0])) < 3) else None
@@ -93,8 +93,8 @@ class CsvLog(LineFormat):
             cells = _cells(piece, delimiter) if '"' in piece else piece.split(delimiter)
             if not piece.strip(delimiter + ' "') or (self._header and piece.startswith("#")):
                 continue
-            may_be_units, self._is_below_header = self._is_below_header, False
-            if may_be_units and cells and _is_units_row(cells):
+            self._is_below_header = self._is_below_header and bool(cells) and _is_units_row(cells)
+            if self._is_below_header:
                 continue
             if not self._header or (not piece[0].isdigit() and self._is_new_header(cells)):
                 batches += self._batches(table)
@@ -175,4 +175,6 @@ class CsvLog(LineFormat):
         if self._dialect.decimal_comma:
             grouped = "," in number or re.fullmatch(r"[1-9]\d{0,2}(?:\.\d{3})+", number)
             return number.replace(".", "").replace(",", ".") if grouped else number
-        return number.replace(",", "") if _GROUPED.fullmatch(number) else number
+        if _GROUPED.fullmatch(number):
+            return number.replace(",", "")
+        return number.replace(",", ".") if self._dialect.delimiter == ";" else number

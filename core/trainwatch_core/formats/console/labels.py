@@ -38,8 +38,8 @@ def measures_quality(name: str) -> bool:
 
 
 def is_assigned(text: str) -> bool:
-    """Whether a colon or an equals sign leads to the number that follows."""
-    return any(sign in _trailing(_LEAD_IN, text[-_LONGEST_NAME:]) for sign in ":=：")
+    """Whether a colon, an equals sign or `is` leads to the number that follows."""
+    return text.endswith(" is ") or any(sign in _trailing(_LEAD_IN, text[-_LONGEST_NAME:]) for sign in ":=：")
 
 
 def _trailing(pattern: re.Pattern[str], text: str) -> str:

@@ -36,9 +36,10 @@ _KERAS = re.compile(r"(?<!\d)(?P<done>\d+)/(?P<of>\d+) (?:\[[=>.]+\]|━+|-(?= \
 _DATE = re.compile(r"(?<!\d)(\d{4})[-/](\d\d)[-/](\d\d)[ T](\d\d):(\d\d):(\d\d(?:[.,]\d{1,9})?)(?!\d)", re.ASCII)
 _CLOCK = r"(?:\d{4}[-/]\d\d[-/]\d\d[ T_]?|\d\d/\d\d(?:/\d{2,4})? |^[IWE]\d{4} )?(?<!\d)\d+:\d\d:\d\d(?:[.,]\d+)?"
 _PATH = r"(?<![^\s'\"=(\[])(?:\.{0,2}/[A-Za-z_.][^\s'\",|]*|[\w./-]+\.(?:py|cc|[ch]pp|pth?|ckpt)\b(?::\d+)?)"
+_CALLER = r"(?<=\| )[\w.]+:[\w<>]+:\d+(?= - )"  # a logger's `module:function:line`
 _MINUTES, _VERSION = r"(?<=\s)\d\d:\d\d(?=\s|$)", r"(?<![\w.])\d+(?:\.\d+){2,}"
 # Digits that follow are hidden too: a skeleton cannot say where in a run of digits a number begins.
-_NO_FIGURES = re.compile(rf"(?:{_CLOCK}|{_PATH}|{_MINUTES}|{_VERSION})\d*", re.ASCII)
+_NO_FIGURES = re.compile(rf"(?:{_CLOCK}|{_PATH}|{_CALLER}|{_MINUTES}|{_VERSION})\d*", re.ASCII)
 _NUMBER = re.compile(
     r"(?:(?<![\w.@])(?<![A-Za-z]-)|(?<=\.\.)|(?i:(?<=step)|(?<=iter)|(?<=epoch)|(?<=batch)|(?<=loss)(?=\d+\.\d)))"
     r"(?:[-+]?(?>(?:\d+(?:_\d{3}(?!\d))*(?:\.\d+)?|(?<!\.)\.\d+)(?:[eE][-+]?\d+)?)(?![dD]\b)"

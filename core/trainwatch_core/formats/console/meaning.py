@@ -12,12 +12,12 @@ from trainwatch_core.names.spelling import word_set
 
 _SOURCE_CODE = re.compile(
     r"\{[\w.\[\]()]+(?::[\d.,<>]*[defg%]?)?\}|%[\d.]*[df]\b[^%]*['\"]|\b(?:print|range|self\.\w+)\(|[\w)] == \w"
-    r"|^\s*(?:# |def |if .*:$|for \w+ in |return |assert |import |File \")"
+    r"|^\s*(?:# |def |if .*:$|for \w+ in |return |assert |import |File \")|(?:Namespace|Config|Arguments)\(\w+="
 )
 _LOG_LEVEL = re.compile(r"\b(?:INFO|DEBUG|WARNING)\b")
 _OVERFLOW = re.compile(r"overflow\b.{0,200}(?:skipping step|ignoring gradient)", re.IGNORECASE)
 _NEW_SCALE = re.compile(r"(?:reducing|scale) to:? *$", re.IGNORECASE)
-_SETTING = re.compile(r"batch.?size|\bseed\b|weight.decay|workers|(?:output|save|data|log).(?:dir|path)|Namespace\(")
+_SETTING = re.compile(r"batch.?size|\bseed\b|weight.decay|workers|(?:output|save|data|log).(?:dir|path)")
 _LOSS = re.compile(r"loss(?!.?(?:scal|weight))", re.IGNORECASE)
 _BOX_CELL = re.compile(r"\s*\| *([A-Za-z](?: *+[\w/().-])*+) *\| *+([^\s|]*) *\|\s*")
 _BORDER = re.compile(r"\s*-{10,}\s*")

@@ -69,8 +69,7 @@ def _fresh(bar: _LastDraw, done: Floats, total: float, figures: Digests) -> Mask
     is_closing = reports_at_zero & (done == total)
     bar.done, bar.figures, bar.is_unreported = float(done[-1]), int(figures[-1]), bool(is_unreported[-1])
     bar.draws_twice, bar.reports_at_zero = bool(draws_twice[-1]), bool(reports_at_zero[-1])
-    fresh: Mask = has_changed | (has_figures & is_set_again & (done > 0) & ~is_closing)
-    return fresh
+    return np.asarray(has_changed | (has_figures & is_set_again & (done > 0) & ~is_closing))
 
 
 def _before(items: Array, first: float) -> Array:
@@ -110,5 +109,4 @@ def streak_ends(table: ReportTable, rows: Ints, breaks: Ints) -> Ints:
         values = np.floor(np.nan_to_num(counters[column], nan=-1))
         goes_on &= values[1:] == values[:-1]
     ends = np.union1d(np.append(np.flatnonzero(~goes_on) + 1, len(rows)), breaks)
-    found: Ints = ends[np.searchsorted(ends, np.arange(len(rows)), side="right")]
-    return found
+    return np.asarray(ends[np.searchsorted(ends, np.arange(len(rows)), side="right")])

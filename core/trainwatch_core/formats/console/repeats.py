@@ -59,7 +59,7 @@ def _is_expected(report: LineReport, timeline: RankTimeline) -> bool:
 
 def _is_news(report: LineReport, first: _FirstSighting, timeline: RankTimeline) -> bool:
     layout, has_trained_since = report.layout, timeline.current_step > first.step
-    if timeline.has_loss and not has_trained_since and not report.is_counted:  # a list, such as a model's layers
+    if timeline.has_loss and not (has_trained_since or report.is_counted or layout.losses):  # a list, as of layers
         return False
     figures = [(report.values[slot], first.report.values[slot]) for slot in layout.metrics.values()]
     if any(new != old or not isfinite(new) for new, old in figures) or report.count > first.report.count:
