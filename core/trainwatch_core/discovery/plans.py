@@ -19,7 +19,7 @@ class RunPlan:
     checkpoint_folders: tuple[Path, ...] = ()
     metrics: tuple[Log, ...] = ()  # these give the curves; the oldest is first
     consoles: tuple[Log, ...] = ()  # these give only text, progress and the ending
-    lesser: tuple[Log, ...] = ()  # these give only settings
+    lesser: tuple[Log, ...] = ()  # these give only settings, and metrics that the others lack
     settings_files: tuple[Path, ...] = ()
     is_expected: bool = True  # if it holds no metrics, that is worth a word
 

@@ -24,7 +24,7 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Progress:
+class BarProgress:
     """How far a progress bar says that training has come, which may be beyond the last row."""
 
     step: int
@@ -50,7 +50,7 @@ class Format(ABC):
         self.run_name: str | None = None
         self.doubts: tuple[str, ...] = ()  # what was guessed or left unread, and how to settle it
         self.transcript: Transcript | None = None
-        self.progress: Progress | None = None
+        self.progress: BarProgress | None = None
 
     @classmethod
     @abstractmethod

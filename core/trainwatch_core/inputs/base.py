@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from trainwatch_core.formats.base import Progress
+from trainwatch_core.formats.base import BarProgress
 from trainwatch_core.formats.batch import Batch
 from trainwatch_core.formats.transcript import Transcript
 
@@ -29,7 +29,7 @@ class Reading:
     settings: Mapping[str, object] = field(default_factory=dict)  # nested and unmasked; a new object when they change
     run_name: str | None = None
     transcript: Transcript | None = None  # the job's console text
-    progress: Progress | None = None  # from a progress bar in that text
+    progress: BarProgress | None = None  # from a progress bar in that text
     doubts: tuple[str, ...] = ()  # what was guessed or left unread
     notice: str | None = None  # why nothing arrives, in words for the screen
     complaint: str | None = None  # why what arrived holds no metrics

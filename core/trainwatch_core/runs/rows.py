@@ -33,14 +33,16 @@ def take_facts(batch: Batch) -> RowFacts:
     _prefix_evaluation(batch)
     events = dict(batch.events)
     for name in filter(is_final_summary, batch.columns):
-        events |= dict.fromkeys(batch.columns[name].rows.tolist(), Event("finish"))
+        has_loss = rows_with(batch, [loss for loss in ("loss", "train/loss") if loss in batch.columns])
+        rows = batch.columns[name].rows
+        events |= dict.fromkeys(rows[~has_loss[rows]].tolist(), Event("finish"))
     if refusal := next((event.message for event in events.values() if event.kind == "unreadable"), None):
         raise TrainwatchError(refusal)
     return RowFacts(times, lines, events, total)
 
 
 def is_final_summary(name: str) -> bool:
-    """Hugging Face logs this once, when training has finished."""
+    """Hugging Face logs this when training has finished. If it counts tokens, it is also beside each loss."""
     return name.endswith("train_runtime")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainwatch_core.common.text import plural
-from trainwatch_core.formats.base import Progress
+from trainwatch_core.formats.base import BarProgress
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.settings import flatten, masked
 from trainwatch_core.watch.input_reader import InputReader
@@ -36,6 +36,7 @@ class JobInfo:
     def __init__(self, name: str) -> None:
         self.name = name
         self.readers: list[InputReader] = []
+        self.second_logs: list[InputReader] = []  # these give only the metrics that the others lack
         self.checkpoint_folders: tuple[Path, ...] = ()
         self.outer_settings: Mapping[str, object] = {}  # from files beside its inputs; flat and masked
         self.settings_notes: list[str] = []
@@ -54,13 +55,13 @@ class JobInfo:
         )
 
     @property
-    def progress(self) -> Progress | None:
+    def progress(self) -> BarProgress | None:
         """As the newest console has it. The metrics may have been written less often, or wait in a buffer."""
         for reader in reversed(self.readers):
             if reader.reading.progress:
                 return reader.reading.progress
             if (own := reader.own_run) and own.last_key is not None and own.total_steps:
-                return Progress(step_of(own.last_key), own.total_steps)
+                return BarProgress(step_of(own.last_key), own.total_steps)
         return None
 
     @property

@@ -39,6 +39,14 @@ class JobReader:
         self.readers.append(reader)
         return reader
 
+    def attach_second_log(self, source: Input, placement: Placement) -> InputReader:
+        run = Run(self._context.config.roles)
+        router = RowRouter(lambda _: run, self._context.config.reading.step_key, placement)
+        reader = InputReader(source, router, 0, self._context.following, is_old=True)
+        reader.own_run = run
+        self.info.second_logs.append(reader)
+        return reader
+
     def _run_named(self, label: str | None) -> Run:
         if label not in self.runs:
             if len(self.runs) >= limits.RUNS:
@@ -50,7 +58,7 @@ class JobReader:
 
     @property
     def is_settled(self) -> bool:
-        return all(reader.is_settled for reader in self.readers)
+        return all(reader.is_settled for reader in (*self.readers, *self.info.second_logs))
 
     @property
     def has_ended(self) -> bool:
@@ -58,7 +66,7 @@ class JobReader:
 
     @property
     def is_behind(self) -> bool:
-        return any(reader.is_behind for reader in self.readers)
+        return any(reader.is_behind for reader in (*self.readers, *self.info.second_logs))
 
     @property
     def failure(self) -> str | None:
@@ -74,6 +82,11 @@ class JobReader:
             is_busy |= reader.is_busy
             if not reader.is_settled and reader.reading.has_more:
                 break  # older files first, or a resume would look like one more restart for each piece
+        for reader in self.info.second_logs:
+            if reader.read(now):
+                for watched in self.runs.values():
+                    watched.has_news = True
+            is_busy |= reader.is_busy
         if not any(reader.may_have_more_history for reader in self.readers):
             for watched in self.runs.values():
                 watched.is_catching_up = False
@@ -114,5 +127,5 @@ class JobReader:
         return found
 
     def close(self) -> None:
-        for reader in self.readers:
+        for reader in (*self.readers, *self.info.second_logs):
             reader.input.close()

@@ -6,7 +6,9 @@ from pathlib import Path
 from trainwatch_core.common import limits
 from trainwatch_core.discovery import Log, RunPlan, Search
 from trainwatch_core.formats.registry import EXPECTED
+from trainwatch_core.inputs.base import Input
 from trainwatch_core.inputs.rank_files import RankFiles
+from trainwatch_core.runs.borrowing import missing_from
 from trainwatch_core.settings import flatten, masked
 from trainwatch_core.watch.context import SessionContext
 from trainwatch_core.watch.input_reader import InputReader
@@ -56,6 +58,7 @@ class JobsOnDisk:
         self.files = tuple(log.path for log in (*logs, *(log for plan in plans for log in plan.lesser)))
         is_first_look = self._searched != self._paths
         self._searched = list(self._paths)
+        self._places |= {log.identity: log.path for plan in plans for log in plan.lesser}
         for log in logs:
             was_written_before = 0 < log.last_write < self._context.began
             if log.identity not in self._places and (log.size or log.stored) and (is_first_look or was_written_before):
@@ -91,6 +94,9 @@ class JobsOnDisk:
             adopted.parts[log.identity] = parts[log.identity]
             reader = self._add_rank_file(adopted, log) if parts[log.identity] == "rank" else self._attach(adopted, log)
             reader.paths[log.identity] = str(log.path)
+        for log in (log for log in plan.lesser if log.identity not in adopted.parts and self._adds_metrics(log, plan)):
+            adopted.parts[log.identity] = "lesser"
+            adopted.job.attach_second_log(self._open(log), log.placement).paths[log.identity] = str(log.path)
         info = adopted.job.info
         info.name, info.checkpoint_folders = plan.name, plan.checkpoint_folders
         in_files, info.settings_notes = self._search.settings_files.read(plan.settings_files)
@@ -102,10 +108,17 @@ class JobsOnDisk:
         nested = [self._search.samples.of(log).settings for log in plan.lesser]
         return masked({key: value for settings in nested for key, value in flatten(settings).items()})
 
+    def _adds_metrics(self, log: Log, plan: RunPlan) -> bool:
+        """Going by their openings, as most second logs only say the same again."""
+        own, other = (self._search.samples.of(each).counts for each in (plan.metrics[0], log))
+        return bool(missing_from(own, (name for name, count in other.items() if count > 1)))
+
+    def _open(self, log: Log) -> Input:
+        return log.open(self._context.config.reading, self._context.following, lambda: self._places[log.identity])
+
     def _attach(self, adopted: _Adopted, log: Log) -> InputReader:
-        source = log.open(self._context.config.reading, self._context.following, lambda: self._places[log.identity])
         is_beside = adopted.parts[log.identity] == "console"
-        return adopted.job.attach(source, log.placement, log.identity in self._old, is_beside)
+        return adopted.job.attach(self._open(log), log.placement, log.identity in self._old, is_beside)
 
     def _add_rank_file(self, adopted: _Adopted, log: Log) -> InputReader:
         if adopted.rank_files is None:

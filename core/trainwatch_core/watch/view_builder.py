@@ -68,7 +68,7 @@ class ViewBuilder:
             has_grown=liveness.has_grown,
             source=info.readers[0].input.name,
             format=info.readers[0].reading.format,
-            inputs=tuple(path for reader in info.readers for path in reader.names),
+            inputs=tuple(path for reader in (*info.readers, *info.second_logs) for path in reader.names),
             files=frozenset(path for reader in info.readers for path in reader.paths),
             consoles=info.consoles,
             skipped_lines=info.skipped_lines,

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from trainwatch_core.runs.borrowing import Borrower
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.runs.rank_map import RankMap
 from trainwatch_core.runs.run import Run
@@ -40,6 +41,7 @@ class WatchedRun:
             self.run, info.readers, self.liveness, self.ages, context.process, context.following
         )
         self._lags = RankLags(self.run, context.following)
+        self._borrower = Borrower(self.run, context.following)
         self._rank_map = RankMap(self.run)
         self._resume_points = ResumePoints(self.run, context.checker)
         self._views = ViewBuilder(self.run, info, self.liveness, self._resume_points, context)
@@ -84,6 +86,9 @@ class WatchedRun:
             return False
         self.has_news, self._awaited_ranks = False, awaited_ranks
         self.run.merge(awaited_ranks)
+        for reader in (*self._info.second_logs, *self._info.readers):
+            if reader.own_run and self._borrower.borrow_from(reader.own_run, is_console=reader in self._info.readers):
+                self.run.merge(awaited_ranks)
         self._measured = measure(self.run, self._rank_map, self.liveness.arrival_rate())
         if baseline := self._context.baseline:
             self._standing = standing_of(self._measured, baseline, self._context.config.x_key)

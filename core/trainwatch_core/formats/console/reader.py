@@ -6,7 +6,7 @@ from math import isnan, nan
 import numpy as np
 
 from trainwatch_core.common.arrays import Ints, Mask
-from trainwatch_core.formats.base import Progress, ReadOptions
+from trainwatch_core.formats.base import BarProgress, ReadOptions
 from trainwatch_core.formats.batch import Batch
 from trainwatch_core.formats.console.bars import BAR_STEP, BarFollower
 from trainwatch_core.formats.console.crash_lines import CrashFinder, CrashLine
@@ -48,12 +48,12 @@ class ConsoleReader:
         self._is_in_prose = False  # from a sentence until the next report
 
     @property
-    def progress(self) -> Progress | None:
+    def progress(self) -> BarProgress | None:
         """The training bar's count, unless the reports count in another way."""
         bar, axis = self.bars.training, self.timeline.axis
         if bar is None or (axis.has_begun and not (axis.lead and axis.lead.name == BAR_STEP and not axis.lead.offset)):
             return None
-        return Progress(int(bar.done), int(bar.of) or None)
+        return BarProgress(int(bar.done), int(bar.of) or None)
 
     def read(self, pieces: SplitText, first_line: int) -> None:
         if self._pattern:
