@@ -13,6 +13,7 @@ BarKind = Literal["tqdm", "keras"]
 HIDDEN = "~"  # takes the place of a clock or a path, whose digits are no figures
 LONGEST_LINE = 1 << 14
 _MOST_NUMBERS = 500
+_MOST_BARE_NUMBERS = 50  # a long report has a colon, an equals sign or a bar for nearly each, and an answer has not
 _GRAMMAR_WORDS_IN_A_SENTENCE = 2
 _GRAMMAR_WORDS_IN_A_PARAGRAPH = 6
 
@@ -125,10 +126,8 @@ def _taken_apart(text: str, bar: re.Match[str] | None, offset: int, is_nested: b
 
 
 def _find_numbers(line: Line) -> None:
-    position = 0
-    for number in _NUMBER.finditer(line.body):
-        if len(line.spans) == _MOST_NUMBERS:
-            break
+    position, most = 0, min(_MOST_NUMBERS, _MOST_BARE_NUMBERS + sum(map(line.body.count, ":=|")))
+    for number in islice(_NUMBER.finditer(line.body), most):
         line.texts.append(line.body[position : number.start()])
         line.spans.append(number.span())
         line.is_whole.append(number[0].replace("_", "").isdigit())

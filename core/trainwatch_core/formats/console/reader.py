@@ -11,8 +11,8 @@ from trainwatch_core.formats.batch import Batch
 from trainwatch_core.formats.console.bars import BAR_STEP, BarFollower
 from trainwatch_core.formats.console.crash_lines import CrashFinder, CrashLine
 from trainwatch_core.formats.console.output import BatchBuilder
+from trainwatch_core.formats.console.recurrence import RecurrenceFilter
 from trainwatch_core.formats.console.redraws import Redraws, streak_ends, telling_rows
-from trainwatch_core.formats.console.repeats import RepeatFilter
 from trainwatch_core.formats.console.report import Layout, LineKind, LineReport
 from trainwatch_core.formats.console.report_table import COUNT, ReportTable
 from trainwatch_core.formats.console.split_text import SplitText
@@ -26,7 +26,7 @@ _READ_AT_A_STREAK_END = 2  # one at a time, so that all which follows the log kn
 
 
 class ConsoleReader:
-    """A report passes through `Boxes`, `BarFollower`, `StepGuesser` and `RepeatFilter` to a `RankTimeline`.
+    """A report passes through `Boxes`, `BarFollower`, `StepGuesser` and `RecurrenceFilter` to a `RankTimeline`.
 
     Each may make it wait, but goes by the order of the lines alone, so it does not matter how the bytes arrive.
     """
@@ -43,7 +43,7 @@ class ConsoleReader:
         self._crashes = CrashFinder()
         self._redraws = Redraws()
         self._boxes = Boxes(options.step_key)
-        self._repeats = RepeatFilter()
+        self._recurrence = RecurrenceFilter()
         self._is_wiped = False
         self._is_in_prose = False  # from a sentence until the next report
 
@@ -164,7 +164,7 @@ class ConsoleReader:
         if not isnan(report.rank):
             self.timeline = self._timelines[report.rank]
         if report.layout.kind is LineKind.REPORT:
-            self._repeats.add(report, self.timeline)
+            self._recurrence.add(report, self.timeline)
         elif report.layout.kind is LineKind.HEADING:
             self.timeline.add_heading(report)
         else:

@@ -19,7 +19,7 @@ class _FirstSighting:
     echoes: int = 0  # times that it came again with the same figures, as settings do from every process
 
 
-class RepeatFilter:
+class RecurrenceFilter:
     def __init__(self) -> None:
         self._firsts: dict[tuple[Layout, RankTimeline], _FirstSighting] = {}
         self._believed: set[Layout] = set()
