@@ -3,6 +3,7 @@
 import json
 import resource
 import socket
+import statistics
 import subprocess
 import time
 from collections.abc import Callable
@@ -29,8 +30,8 @@ def _rank_file(folder: Path, rank: int) -> Path:
 
 
 def _beside_one_file(work: str, folder: Path, rows: int, wanted: float) -> Result:
-    ours = cost_of(PRODUCT, "check", folder, repeats=2, open_files=OPEN_FILES)
-    one = cost_of(PRODUCT, "check", sample_logs.write_jsonl(folder.with_suffix(".jsonl"), rows), repeats=2)
+    ours = cost_of(PRODUCT, "check", folder, open_files=OPEN_FILES)
+    one = cost_of(PRODUCT, "check", sample_logs.write_jsonl(folder.with_suffix(".jsonl"), rows))
     return within(f"`check` on {work}", ours.seconds, "one file of as many rows", one.seconds, wanted)
 
 
@@ -54,7 +55,7 @@ def _small_runs(folder: Path) -> list[Result]:
     for _ in range(3):
         with Terminal(*with_open_files(OPEN_FILES, PRODUCT, "--follow", folder), size=SIZE) as terminal:
             firsts.append(terminal.time_of(f"step {RUN_STEPS:,}") - terminal.started)
-    first = min(firsts)
+    first = statistics.median(firsts)
     return [
         _beside_one_file(f"{RUNS} small runs", folder, RUNS * RUN_STEPS, 6),
         Result("the first of them on screen", f"{first:.2f} s", "", "within 1 s", first <= 1),

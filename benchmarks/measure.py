@@ -52,7 +52,7 @@ def with_open_files(most: int, *command: object) -> list[str]:
 
 
 def cost_of(*command: object, repeats: int = 3, open_files: int | None = None) -> Cost:
-    """Wall time and peak resident memory of the quickest of a few runs."""
+    """Wall time and peak resident memory of the median run. Of two, that is the slower."""
     costs = []
     for _ in range(repeats):
         launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
@@ -61,4 +61,4 @@ def cost_of(*command: object, repeats: int = 3, open_files: int | None = None) -
         if status not in ((0, 1) if command[0] == PRODUCT else (0,)):  # our 1 is a finding
             raise RuntimeError(f"{command} ended with status {status}")
         costs.append(Cost(seconds, kilobytes * 1024 / 1e6))
-    return min(costs, key=lambda cost: cost.seconds)
+    return sorted(costs, key=lambda cost: cost.seconds)[len(costs) // 2]

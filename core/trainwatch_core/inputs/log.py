@@ -114,7 +114,8 @@ class _PieceReader:
         final = self._is_final()
         data = self._text.of(raw) if self._holds_text(raw) else raw
         is_stuck = (data, final) == self._stuck_on and not self._holes.is_waiting and not source.backlog
-        if is_stuck or not (data or self._again):
+        must_flush = final and self._kind.is_console  # its last reports may be waiting for what follows them
+        if is_stuck or not (data or self._again or must_flush):
             return self._reading([], 0, rewound, has_more=False)
         rewound |= self._choose_format(data, final)
         try:

@@ -10,7 +10,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trainwatch_core.common import interpreter
 from trainwatch_core.common.errors import TrainwatchError, reason_of
 from trainwatch_core.common.text import printable
 from trainwatch_tui import terminal
@@ -123,14 +122,13 @@ def _label(sources: list[str], arguments: argparse.Namespace) -> str:
 def _build_app(
     session: "Session", hooks: "Hooks", arguments: argparse.Namespace, sources: list[str], path: Path | None
 ) -> "TrainwatchApp":
-    with interpreter.lasting_objects():
-        from rich.console import Console
+    from rich.console import Console
 
-        from trainwatch_core.charts.viewport import BY_STEP, Viewport
-        from trainwatch_core.watch.gpus import GpuReader
-        from trainwatch_tui.app import TrainwatchApp
-        from trainwatch_tui.follower import Follower
-        from trainwatch_tui.state import ViewState
+    from trainwatch_core.charts.viewport import BY_STEP, Viewport
+    from trainwatch_core.watch.gpus import GpuReader
+    from trainwatch_tui.app import TrainwatchApp
+    from trainwatch_tui.follower import Follower
+    from trainwatch_tui.state import ViewState
 
     local = next((Path(source) for source in sources if source != "-" and Path(source).parent.is_dir()), Path())
     root = path or (local if local.is_dir() else local.parent)
