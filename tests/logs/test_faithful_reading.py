@@ -145,3 +145,9 @@ def test_of_very_many_notes_the_first_and_the_latest_are_kept():
     for key in range(3 * limits.NOTES):
         notes.add(Note(key, 0, "batch", {}))
     assert [note.key for note in notes] == [0, *range(half), *range(3 * limits.NOTES - half, 3 * limits.NOTES)]
+
+
+def test_a_pipe_gives_all_that_the_same_file_does(tmp_path):
+    text = "".join(f"{{'loss': {4 / step:.4f}, 'learning_rate': 0.001, 'epoch': 0.{step}}}\n" for step in range(1, 4))
+    (path := tmp_path / "job.out").write_text(text := "  0%|          | 0/30 [00:00<?, ?it/s]\n" + text)
+    assert points(read_text(text)) == points(read(path))

@@ -53,5 +53,5 @@ def groups(labels: Ints) -> list[Ints]:
 
 
 def checksums(data: bytes, starts: Ints, stops: Ints, crc: Callable[[bytes], int]) -> Ints:
-    spans = zip(starts.tolist(), stops.tolist(), strict=True)
-    return np.array([crc(data[start:stop]) for start, stop in spans], np.int64)
+    spans = zip(starts.data, stops.data, strict=True)  # yields plain integers, with no list of them
+    return np.fromiter((crc(data[start:stop]) for start, stop in spans), np.int64, len(starts))
