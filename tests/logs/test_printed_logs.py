@@ -14,7 +14,7 @@ def curve(at):
 
 
 def read_printed(text):
-    data = f"{text}Done.".encode()
+    data = text.encode()
     splits = [data], data.splitlines(keepends=True), [data[start : start + 997] for start in range(0, len(data), 997)]
     runs = [run for pieces in splits for run in read_pieces(pieces).runs]
     first, *others = ({name: points(run, name) for name in run.metrics} for run in runs)
@@ -139,6 +139,7 @@ def test_ultralytics_prints_two_tables_of_one_width_in_turn():
     assert points(run, "box_loss") == curve(range(4, 25, 4))
     assert points(run, "val/mAP50") == [(4 * epoch, epoch / 10) for epoch in range(1, 7)]
     assert "val/box_loss" not in run.metrics
+    assert [bool(run.transcript.marks_in(run.transcript.line(line))) for line in (1, 2, 4)] == [False, True, True]
 
 
 def test_rows_that_look_alike_go_under_the_header_above_them():

@@ -34,6 +34,7 @@ class Templates:
         self._step_key = step_key
         self._templates: dict[Hashable, Template] = {}
         self._layouts: dict[Hashable, Layout] = {}  # by shape and header
+        self._row_layouts: dict[Hashable, Layout] = {}  # the latest of each shape, for the marks
         self._headers: dict[int, Header] = {}  # the latest of each width
 
     def templates_in(self, pieces: SplitText) -> tuple[list[Template], Ints]:
@@ -79,7 +80,8 @@ class Templates:
         key = line.shape, header
         if layout := self._layouts.get(key):
             return layout
-        row = lay_out_row(line, header, self._step_key) if header else None
+        if row := lay_out_row(line, header, self._step_key) if header else None:
+            self._row_layouts[line.shape] = row
         layout = with_frame(row or lay_out(line, self._step_key), line, self._step_key)
         if len(self._layouts) >= _MOST_REMEMBERED:
             self._layouts = {key: kept for key, kept in self._layouts.items() if kept.was_read}
@@ -89,7 +91,7 @@ class Templates:
         """What was taken from a line like this one. It changes nothing, so the screen's thread may ask."""
         marks = []
         for line in lines_in(join_thousands(text.encode()).decode()):
-            layout = self._layouts.get((line.shape, self._headers.get(len(cells_in(line)))))
+            layout = self._row_layouts.get(line.shape) or self._layouts.get((line.shape, None))
             if layout is None or not layout.was_read:
                 continue
             counters = {layout.step, layout.epoch, layout.done if layout.kind is LineKind.BAR else None}
