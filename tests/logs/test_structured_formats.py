@@ -121,6 +121,7 @@ TABLES = {
     "thousands": b'step,loss\n"1,000",2.5\n"2,000",0.125\n',
     "tabs in UTF-16": "step\tloss\r\n1000\t2.5\r\n2000\t0.125\r\n".encode("utf-16"),
     "Latin-1": "step,loss,durée\n1000,2.5,1\n2000,0.125,1\n".encode("latin-1"),
+    "thousands in Windows-1252": "step;loss\n1\xa0000;2,5\n2\xa0000;0,125\n".encode("cp1252"),
     "a title and empty rows": b"Training loss 2026,\n,\nstep,loss\n1000,2.5\n,\n\n2000,0.125\n",
     "full-width digits": "step,loss\n1000,2.5\n２000,０．125\n".encode(),
     "carriage returns": b"step,loss\r1000,2.5\r2000,0.125\r",

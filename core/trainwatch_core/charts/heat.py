@@ -34,6 +34,6 @@ def shades(series: SeriesView, ruler: Ruler, span: Span, count: int) -> Ints:
     result = np.full(count, EMPTY)
     if len(known):
         covered = np.arange(known[0], known[-1] + 1)
-        held = ratios[known[np.searchsorted(known, covered, "right") - 1]]
-        result[covered] = np.where(np.isinf(held), NONFINITE, np.searchsorted(RATIOS, held, "right"))
+        latest = ratios[known[np.searchsorted(known, covered, "right") - 1]]
+        result[covered] = np.where(np.isinf(latest), NONFINITE, np.searchsorted(RATIOS, latest, "right"))
     return result

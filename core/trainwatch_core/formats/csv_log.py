@@ -18,6 +18,7 @@ from trainwatch_core.formats.rows import Rows
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?")
 _NUMBER = re.compile(r"[-+]?(?:[.,]?\d[\d.,]*(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_UNREAD_THOUSANDS_MARK = re.compile(r"(?<=\d)\ufffd(?=\d{3}(?!\d))")  # a space or apostrophe saved as Windows-1252
 _STARTS_AS_NUMBER = re.compile(r"[-+(]?[.,]?\d")
 _FULL_WIDTH = "０１２３４５６７８９．＋－"  # as an East Asian keyboard types them
 _PLAIN_SPELLING = str.maketrans(_FULL_WIDTH + "−", "0123456789.+--", " \xa0\u202f'’%")  # the last are dropped
@@ -169,7 +170,7 @@ class CsvLog(LineFormat):
             return cell
         if cell in ("#NUM!", "#DIV/0!"):
             return "nan"
-        number = cell.translate(_PLAIN_SPELLING)
+        number = _UNREAD_THOUSANDS_MARK.sub("", cell).translate(_PLAIN_SPELLING)
         if number.startswith("(") and number.endswith(")"):
             number = "-" + number[1:-1]
         if self._dialect.decimal_comma:

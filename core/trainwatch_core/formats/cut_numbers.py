@@ -1,6 +1,6 @@
 """A last line with no ending may stop inside a number, and 2.0312 is a poor reading of 2.0312e-04.
 
-People also save whole files without a last line ending, so the number is held against those above it.
+People also save whole files without a last line ending, so the number is compared with those above it.
 """
 
 import re

@@ -9,7 +9,7 @@ from trainwatch_core.inputs.base import Input
 from trainwatch_core.inputs.store import Store, StoredRun
 from trainwatch_core.trackers.database import Database, UnreadableError, is_database
 from trainwatch_core.trackers.mlflow_run import FORMAT, SYSTEM_PREFIX, MlflowRun, Point
-from trainwatch_core.trackers.polling import Page
+from trainwatch_core.trackers.polling import RowPage
 
 _METRIC_COLUMNS = {"key", "value", "timestamp", "run_uuid", "step", "is_nan"}
 # SQLite lets any cell hold any type, and in a damaged file some do.
@@ -76,10 +76,10 @@ class _DatabaseRun(MlflowRun):
         self._key = run.key
         self._row_id = 0  # of the last point read
 
-    def _next_page(self, limit: int) -> Page:
+    def _next_page(self, limit: int) -> RowPage:
         state = self._database.rows(_STATE, self._key, patience=0)
         if not state:  # the run has been erased
-            return Page()
+            return RowPage()
         self._run_name, status, last_write, param_count, last_row_id = state[0]
         if param_count != len(self._settings):  # a parameter never changes
             self._update_settings(dict(self._database.rows(_PARAMS, self._key, patience=0)))

@@ -11,7 +11,7 @@ from trainwatch_core.inputs.base import Input
 from trainwatch_core.inputs.store import Store, StoredRun
 from trainwatch_core.trackers.database import UnreadableError
 from trainwatch_core.trackers.mlflow_run import FORMAT, SYSTEM_PREFIX, MlflowRun, Point
-from trainwatch_core.trackers.polling import Page
+from trainwatch_core.trackers.polling import RowPage
 
 _META = "meta.yaml"
 _TRASH = ".trash"
@@ -146,7 +146,7 @@ class _FolderRun(MlflowRun):
         self._files: dict[str, _MetricFile] = {}
         self._params: dict[str, str] = {}
 
-    def _next_page(self, limit: int) -> Page:
+    def _next_page(self, limit: int) -> RowPage:
         self._meta.read()
         status, self._run_name = self._meta.status, self._meta.run_name
         self._last_write = max(self._last_write or 0, self._meta.last_write)

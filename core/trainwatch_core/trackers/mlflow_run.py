@@ -10,7 +10,7 @@ from trainwatch_core import names
 from trainwatch_core.common.arrays import Floats, Ints
 from trainwatch_core.formats.batch import Batch, Column, Event
 from trainwatch_core.formats.tracker_rows import add_steps, event_batch, metric_name
-from trainwatch_core.trackers.polling import Page, PolledRun
+from trainwatch_core.trackers.polling import PolledRun, RowPage
 
 FORMAT = "mlflow"
 SYSTEM_PREFIX = "system/"  # sampled on a timer with a step of its own, even while the trainer hangs
@@ -40,7 +40,7 @@ class MlflowRun(PolledRun):
         self._losses_seen = 0
         self._has_steps = False
 
-    def _page(self, points: list[Point], rows_left: int, status: str | None) -> Page:
+    def _page(self, points: list[Point], rows_left: int, status: str | None) -> RowPage:
         """`status` must have been read before the points, so that an ending never overtakes them."""
         batches = []
         if points:
@@ -52,7 +52,7 @@ class MlflowRun(PolledRun):
         if not rows_left and ending != self._reported:
             self._reported = ending
             batches += [event_batch(ending)] if ending else []
-        return Page(batches, rows_left)
+        return RowPage(batches, rows_left)
 
     def _batch(self, points: Sequence[Point]) -> Batch:
         milliseconds, steps, keys, values = zip(*points, strict=True)

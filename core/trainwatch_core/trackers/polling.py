@@ -16,7 +16,7 @@ _REST_SECONDS = 2  # between looks at an idle run: a store may hold hundreds
 
 
 @dataclass(frozen=True)
-class Page:
+class RowPage:
     batches: list[Batch] = field(default_factory=list)
     rows_left: int = 0  # an estimate, which is 0 only at the end
 
@@ -37,11 +37,11 @@ class PolledRun(Input):
         self._rests_until = 0.0
 
     @abstractmethod
-    def _next_page(self, limit: int) -> Page:
+    def _next_page(self, limit: int) -> RowPage:
         """About `limit` rows at most. If it raises UnreadableError, it must not have moved on."""
 
     def read(self) -> Reading:
-        page = Page() if time.monotonic() < self._rests_until else self._poll()
+        page = RowPage() if time.monotonic() < self._rests_until else self._poll()
         return Reading(
             format=self.format,
             batches=tuple(page.batches),
@@ -60,7 +60,7 @@ class PolledRun(Input):
     def close(self) -> None:
         """The store owns whatever is open."""
 
-    def _poll(self) -> Page:
+    def _poll(self) -> RowPage:
         try:
             page = self._next_page(self._limit)
         except UnreadableError as error:
@@ -72,16 +72,16 @@ class PolledRun(Input):
             self._rests_until = time.monotonic() + _REST_SECONDS
         return page
 
-    def _after_failure(self, error: UnreadableError) -> Page:
+    def _after_failure(self, error: UnreadableError) -> RowPage:
         """A shorter page fits between two commits, or ends before the damage."""
         now = time.monotonic()
         self._failing_since = self._failing_since or now
         may_succeed = now - self._failing_since < PATIENCE_SECONDS if error.is_busy else self._limit > 1
         self._limit = max(1, self._limit // 2)
         if may_succeed:
-            return Page(rows_left=1)
+            return RowPage(rows_left=1)
         self._trouble, self._rests_until = str(error), now + _REST_SECONDS
-        return Page()
+        return RowPage()
 
     def _update_settings(self, settings: Mapping[str, object]) -> None:
         if settings != self._settings:

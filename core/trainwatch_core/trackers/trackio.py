@@ -13,7 +13,7 @@ from trainwatch_core.formats.tracker_rows import StepChoice, add_value, media_pr
 from trainwatch_core.inputs.base import Input
 from trainwatch_core.inputs.store import Store, StoredRun
 from trainwatch_core.trackers.database import PATIENCE_SECONDS, Database, UnreadableError, is_database
-from trainwatch_core.trackers.polling import Page, PolledRun
+from trainwatch_core.trackers.polling import PolledRun, RowPage
 
 FORMAT = "trackio"
 _METRIC_COLUMNS = {"id", "timestamp", "run_name", "step", "metrics"}
@@ -112,20 +112,20 @@ class _TrackioRun(PolledRun):
         self._read_id = 0
         self._steps = StepChoice()
 
-    def _next_page(self, limit: int) -> Page:
+    def _next_page(self, limit: int) -> RowPage:
         span = self._project.spans.get(self._key)
         if span is None or span.last_id <= self._read_id:
             self._project.scan(patience=0)
             span = self._project.spans.get(self._key)
         if span is None or span.last_id <= self._read_id:
-            return Page()
+            return RowPage()
         first_id = max(span.first_id, self._read_id + 1)
         last_id = min(span.last_id, first_id + limit // _VALUES_IN_A_ROW)
         self._update_settings(self._project.config(self._key))
         found = self._project.rows(self._key, first_id, last_id)
         self._read_id, self._run_name, self._last_write = last_id, span.name, span.last_write
         # One more look ends the run's reading, since only a scan can tell that nothing follows.
-        return Page([self._batch(found)] if found else [], 1 + (span.last_id - last_id) * _VALUES_IN_A_ROW)
+        return RowPage([self._batch(found)] if found else [], 1 + (span.last_id - last_id) * _VALUES_IN_A_ROW)
 
     def _batch(self, found: list[Any]) -> Batch:
         rows = Rows()

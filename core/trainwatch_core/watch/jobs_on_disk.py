@@ -102,7 +102,7 @@ class JobsOnDisk:
         in_files, info.settings_notes = self._search.settings_files.read(plan.settings_files)
         if (in_files, len(plan.lesser)) != adopted.settings_from:
             adopted.settings_from = in_files, len(plan.lesser)
-            info.outer_settings = self._of_lesser_logs(plan) | in_files
+            info.outer_settings = self._of_lesser_logs(plan) | in_files if plan.lesser else in_files
 
     def _of_lesser_logs(self, plan: RunPlan) -> dict[str, object]:
         nested = [self._search.samples.of(log).settings for log in plan.lesser]
