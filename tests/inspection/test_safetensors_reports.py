@@ -84,7 +84,7 @@ def test_nonfinite_zero_and_empty_weights_are_problems(tmp_path):
     assert {(p.severity, p.code, p.subject) for p in report.problems} == {
         ("error", "nonfinite", "broken.weight"),
         ("warning", "all_zero", "dead.weight"),
-        ("warning", "empty_tensor", "gone.weight"),
+        ("error", "empty_tensor", "gone.weight"),
         ("info", "nonfinite", "causal_mask"),
     }
     stats = report.tensors[0].stats

@@ -41,7 +41,7 @@ def read_adapter_folder(folder: Path, read: Reader, weights: Path | None = None)
     adapter, problems = adapter_from(config)
     report = replace(report, metadata=report.metadata | config, problems=(*problems, *report.problems))
     modules, problems = pair_factors(report.tensors, adapter.flavour == "mlx") if adapter.type == "LORA" else ([], [])
-    if adapter.type == "LORA" and report.stamps and not modules and not problems:
+    if adapter.type == "LORA" and report.stamps and not any(FACTOR.fullmatch(t.name) for t in report.tensors):
         problems.append(Problem("error", "no_modules", report.stamps[0].path.name, "holds no LoRA matrices"))
     modules, contradictions = configured(modules, adapter)
     return _assembled(report, adapter, modules, problems + contradictions)

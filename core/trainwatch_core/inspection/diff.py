@@ -10,19 +10,16 @@ import numpy as np
 
 from trainwatch_core.inspection.dtypes import widened
 from trainwatch_core.inspection.files import FileError
-from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.model import INCOMPLETE, ModelReport
 from trainwatch_core.inspection.module_tree import LayerGrid, layer_grid
 from trainwatch_core.inspection.progress import Progress
-from trainwatch_core.inspection.readers import inspect
+from trainwatch_core.inspection.readers import read_path
 from trainwatch_core.inspection.report import Report
 from trainwatch_core.inspection.tables.table import TableReport
 from trainwatch_core.inspection.tensors import Tensor
 
 if TYPE_CHECKING:
     from trainwatch_core.inspection.training_text.overlap import Overlap
-
-_INCOMPLETE = {"truncated", "missing_shard", "missing_tensor", "missing_weights", "lfs_pointer", "empty_file"}
-_INCOMPLETE |= {"corrupt", "unreadable", "not_opened"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ class Diff:
 def compare_files(first: Path, second: Path, progress: Progress | None = None) -> "Diff | Overlap":
     """What differs between two models, or what two data sets share."""
     progress = progress or Progress()
-    one, other = inspect(first, progress=progress), inspect(second, progress=progress)
+    one, other = read_path(first, False, progress), read_path(second, False, progress)
     if isinstance(one, TableReport) and isinstance(other, TableReport):
         from trainwatch_core.inspection.training_text.overlap import overlap
 
@@ -103,7 +100,7 @@ def _whole_model(path: Path, report: Report) -> ModelReport:
     if not isinstance(report, ModelReport):
         raise FileError(path, "is a table, which cannot be compared with a model", "unsupported")
     for problem in report.problems:
-        if problem.code in _INCOMPLETE:
+        if problem.code in INCOMPLETE:
             subject = "" if problem.subject == path.name else f"{problem.subject} "
             raise FileError(path, subject + problem.message, problem.code)
     return report

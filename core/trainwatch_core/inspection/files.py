@@ -72,12 +72,17 @@ def stamp_of_content(path: Path) -> Stamp:
     return stamp
 
 
-def read_json_object(path: Path) -> dict[str, Any]:
+def read_small_file(path: Path) -> bytes:
+    """A config, an index or a vocabulary."""
     if stamp_of_content(path).size > MOST_JSON_BYTES:
-        raise FileError(path, f"is over the limit of {size(MOST_JSON_BYTES)} for a JSON file")
+        raise FileError(path, f"is over the limit of {size(MOST_JSON_BYTES)} for such a file")
+    with reading(path):
+        return path.read_bytes()
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
     try:
-        with reading(path):
-            value = json.loads(path.read_bytes())
+        value = json.loads(read_small_file(path))
     except (ValueError, RecursionError) as error:
         raise FileError(path, f"is not valid JSON: {first_line(error)}") from error
     if not isinstance(value, dict):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from trainwatch_core.inspection.adapters import as_gguf_adapter
 from trainwatch_core.inspection.dtypes import DTYPES
 from trainwatch_core.inspection.files import FileError, reading, stamp_of_content
-from trainwatch_core.inspection.gguf_header import TensorEntry, read_header
+from trainwatch_core.inspection.gguf_header import TensorEntry, read_header, read_long_array
 from trainwatch_core.inspection.model import ModelReport, empty_weights, in_natural_order
 from trainwatch_core.inspection.report import Problem
 from trainwatch_core.inspection.safetensors_file import truncation
@@ -73,6 +73,10 @@ def _read_part(path: Path) -> ModelReport:
         problems=(*problems, *empty_weights(tensors)),
         tensors=in_natural_order(tensors),
         metadata=header.metadata,
+        array_readers={
+            key: functools.partial(read_long_array, path, start, header.big_endian)
+            for key, start in header.long_arrays.items()
+        },
         stamps=(stamp,),
         format_keys={"version": header.version},
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from trainwatch_core.common.text import size
-from trainwatch_core.inspection.files import FileError
+from trainwatch_core.inspection.files import FileError, reading
 
 MOST_HEADER_BYTES = 256_000_000
 MOST_STRING_BYTES = 64_000_000
@@ -37,10 +37,16 @@ class Header:
     metadata: dict[str, Any]  # a long array is {"length": …, "first": […]}
     tensors: list[TensorEntry]
     end: int
+    long_arrays: dict[str, int]  # where each starts
 
 
 def read_header(file: BinaryIO, file_size: int, path: Path) -> Header:
     return _HeaderParser(file, file_size, path).header()
+
+
+def read_long_array(path: Path, start: int, big_endian: bool) -> list[Any]:
+    with reading(path), path.open("rb") as file:
+        return _HeaderParser(file, path.stat().st_size, path).whole_array(start, big_endian)
 
 
 class _HeaderParser:
@@ -61,9 +67,26 @@ class _HeaderParser:
             raise FileError(self._path, f"is GGUF version {version}; versions 2 and 3 are supported")
         tensor_count = self._count("Q", "tensors", MOST_ENTRIES)
         key_count = self._count("Q", "metadata keys", MOST_ENTRIES)
-        metadata = {self._string(): self._value(self._scalar("I"), 0) for _ in range(key_count)}
+        metadata, long_arrays = {}, {}
+        for _ in range(key_count):
+            key, type_id, start = self._string(), self._scalar("I"), self._position
+            metadata[key] = self._value(type_id, 0)
+            if isinstance(metadata[key], dict):
+                long_arrays[key] = start
         tensors = [self._tensor() for _ in range(tensor_count)]
-        return Header(version, big_endian, metadata, tensors, self._position)
+        return Header(version, big_endian, metadata, tensors, self._position, long_arrays)
+
+    def whole_array(self, start: int, big_endian: bool) -> list[Any]:
+        """Of strings or numbers. The header was read before, so its lengths have been held to the limits."""
+        self._order, self._position = ">" if big_endian else "<", self._file.seek(start)
+        type_id, length = self._scalar("I"), self._count("Q", "array items", MOST_STRINGS)
+        if type_id != _STRING:
+            layout = f"{self._order}{length}{self._code(type_id)}"
+            return list(struct.unpack(layout, self._bytes(struct.calcsize(layout))))
+        read = self._file.read
+        stated = (int.from_bytes(read(8), "big" if big_endian else "little") for _ in range(length))
+        lengths = (min(each, MOST_STRING_BYTES) for each in stated)
+        return [read(each).decode(errors="backslashreplace") for each in lengths]
 
     def _tensor(self) -> TensorEntry:
         name = self._string()

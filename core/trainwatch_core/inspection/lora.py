@@ -77,6 +77,8 @@ def pair_factors(tensors: Iterable[Tensor], transposed: bool) -> tuple[list[Lora
         if len(pair) == 1:
             (tensor,) = pair.values()
             problems.append(Problem("error", "unpaired", tensor.name, "has no matching LoRA matrix"))
+        elif not all(tensor.elements for tensor in pair.values()):
+            continue  # told as an empty tensor
         elif rank := _shared_rank(pair[True].shape or (), pair[False].shape or (), transposed):
             modules.append(LoraModule(name, pair[True], pair[False], rank, transposed))
         else:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,8 @@ from trainwatch_core.inspection.report import Problem, Report
 from trainwatch_core.inspection.tensors import Tensor
 
 VALUES_NOT_READ = "values (not scanned)"
+INCOMPLETE = {"truncated", "missing_shard", "missing_tensor", "missing_weights", "lfs_pointer", "empty_file"}
+INCOMPLETE |= {"corrupt", "unreadable", "not_opened"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class ModelReport(Report):
     declared_parameters: int | None = None  # an index's total, which stands in while shards are missing
     is_count_known: bool = True  # not where weights are packed in an unknown way
     format_keys: dict[str, Any] = field(default_factory=dict)  # what this format adds to the JSON
+    array_readers: dict[str, Callable[[], object]] = field(default_factory=dict, compare=False, repr=False)
     adapter: Adapter | None = None
     modules: tuple[LoraModule, ...] = ()
     scanned: bool = False
@@ -41,6 +44,16 @@ class ModelReport(Report):
     def of_unreadable(cls, error: FileError, kind: str) -> "ModelReport":
         size_bytes = error.path.stat().st_size if error.path.is_file() else 0
         return cls(path=error.path, kind=kind, format=kind, size_bytes=size_bytes, problems=(Problem.of(error),))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every tensor is there to be read."""
+        return not any(problem.code in INCOMPLETE for problem in self.problems)
+
+    def whole_array(self, key: str) -> list[Any]:
+        """An array of a GGUF's metadata, which holds only the start of a long one. Raises FileError."""
+        value = self.array_readers[key]() if key in self.array_readers else self.metadata.get(key)
+        return value if isinstance(value, list) else []
 
     @cached_property
     def parameter_count(self) -> int | None:
@@ -101,12 +114,18 @@ def in_natural_order(tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
 
 
 def empty_weights(tensors: Iterable[Tensor]) -> tuple[Problem, ...]:
-    """Sharded training (ZeRO-3, FSDP) leaves these when weights are saved without being gathered."""
-    return tuple(
-        Problem("warning", "empty_tensor", tensor.name, "has no elements; were sharded weights saved ungathered?")
-        for tensor in tensors
-        if tensor.shape and tensor.elements == 0 and (len(tensor.shape) > 1 or tensor.name.endswith("weight"))
-    )
+    """Sharded training (ZeRO-3, FSDP) leaves flat placeholders when weights are saved without being gathered."""
+    problems = []
+    for tensor in tensors:
+        if tensor.shape == (0,) and tensor.name.endswith("weight"):
+            message = "is empty, as ZeRO-3 and FSDP leave it, so it will not load. Gather the weights when saving."
+            problems.append(Problem("error", "empty_tensor", tensor.name, message))
+        elif tensor.elements == 0 and len(tensor.shape or ()) > 1:
+            message = "has no elements; were sharded weights saved ungathered?"
+            problems.append(
+                Problem("error" if "lora" in tensor.name else "warning", "empty_tensor", tensor.name, message)
+            )
+    return tuple(problems)
 
 
 def missing_shard(path: Path) -> Problem:

@@ -2,7 +2,7 @@
 
 import pkgutil
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from trainwatch_core.inspection.files import FileError, Stamp, reading
 from trainwatch_core.inspection.progress import Progress
@@ -10,9 +10,11 @@ from trainwatch_core.inspection.report import Report
 from trainwatch_core.inspection.tables.shard_files import shard_files
 
 if TYPE_CHECKING:
+    from trainwatch_core.inspection.model import ModelReport
     from trainwatch_core.inspection.tables.table import TableReport
 
 _WEIGHTS = (".safetensors", ".gguf", ".pt", ".pth", ".ckpt", ".bin", ".index.json", "adapter_config.json")
+_MODEL_KINDS = ("safetensors", "torch", "gguf", "adapter")
 _COMPRESSED = ("", ".gz", ".zst")
 # How a name ends -> its reader, which is imported on first use: pyarrow and polars take 0.3 s to load.
 _TABLES = {
@@ -39,12 +41,24 @@ def _table_reader(name: str) -> str | None:
     return next((reader for endings, reader in _TABLES.items() if name.lower().endswith(endings)), None)
 
 
-def inspect(path: Path, glance: bool = False, progress: Progress | None = None) -> Report:
+def inspect(path: Path, glance: bool = False, progress: Progress | None = None, base: Path | None = None) -> Report:
     """What a path holds, from its header where it has one. Raises TrainwatchError if that cannot be said.
 
-    With `glance`, only the start of a large data file is read.
+    With `glance`, only the start of a large data file is read. `base` is the model to check an adapter against.
     """
-    progress = progress or Progress()
+    report = read_path(path, glance, progress or Progress())
+    if report.kind not in _MODEL_KINDS:
+        if base:
+            raise FileError(path, "is not an adapter, so it has no base", "unsupported")
+        return report
+    from trainwatch_core.inspection.shipping.checks import with_checks
+
+    with reading(path):
+        return with_checks(cast("ModelReport", report), base)
+
+
+def read_path(path: Path, glance: bool, progress: Progress) -> Report:
+    """Without checking a model's files against each other."""
     with reading(path):
         try:
             if path.is_dir():

@@ -60,6 +60,7 @@ def read_shards(path: Path, shards: Sequence[Path], kind: str, read: Reader) -> 
         facts=(("Shards", str(len(shards)) if len(parts) == len(shards) else f"{len(parts)} of {len(shards)}"),),
         tensors=in_natural_order(tensors.values()),
         metadata=metadata,
+        array_readers={key: read for part in reversed(parts) for key, read in part.array_readers.items()},
         stamps=tuple(stamp for part in parts for stamp in part.stamps),
     )
 

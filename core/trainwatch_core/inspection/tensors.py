@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,15 @@ class Tensor:
         """All values at once: for small tensors."""
         values: NDArray[np.float64] = np.concatenate([np.empty(0), *map(widened, self.read(progress))])
         return values.reshape(self.shape or ())
+
+    def row(self, number: int) -> NDArray[np.float64]:
+        """One row of a matrix, without reading the rest. Raises FileError."""
+        if not isinstance(self.chunks, Span) or not self.shape:
+            raise FileError(Path(self.name), "cannot be read by rows", "not_opened")
+        length = self.chunks.length // self.shape[0]
+        part = replace(self.chunks, offset=self.chunks.offset + number * length, length=length)
+        values: NDArray[np.float64] = np.concatenate([np.empty(0), *map(widened, part())])
+        return values
 
     def to_json(self) -> dict[str, Any]:
         described = {"name": self.name, "shape": self.shape, "dtype": self.dtype, "parameters": self.parameters}

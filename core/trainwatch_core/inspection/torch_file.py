@@ -43,7 +43,11 @@ def read_torch(path: Path) -> ModelReport:
         kind="torch",
         format="PyTorch",
         size_bytes=stamp.size,
-        problems=empty_weights(tensors),
+        # DeepSpeed's own checkpoint has placeholders by design: the weights lie with the optimizer.
+        problems=tuple(
+            replace(problem, severity="warning") if path.stem.endswith("_model_states") else problem
+            for problem in empty_weights(tensors)
+        ),
         tensors=in_natural_order(tensors),
         metadata=metadata,
         stamps=(stamp,),

@@ -13,10 +13,11 @@ from trainwatch_core.inspection.adapters import as_bare_adapter, holds_only_an_a
 from trainwatch_core.inspection.files import FileError, read_json_object, reading
 from trainwatch_core.inspection.gguf_file import read_gguf
 from trainwatch_core.inspection.mixed_dtypes import mixed_dtypes
-from trainwatch_core.inspection.model import VALUES_NOT_READ, ModelReport
+from trainwatch_core.inspection.model import ModelReport
 from trainwatch_core.inspection.quantised import with_true_counts
 from trainwatch_core.inspection.safetensors_file import read_safetensors
 from trainwatch_core.inspection.shards import SHARD_NAME, numbered_shards, read_index, read_shards
+from trainwatch_core.inspection.stale_index import index_beside, other_save
 
 # A folder of folders is a workspace, even if a stray file in it has one of these names.
 _ANY_NAME = (r"(?!optim).*\.safetensors", r".*\.gguf")
@@ -37,7 +38,6 @@ def read_weights(path: Path) -> ModelReport:
     """A model's or adapter's folder, one file, or the shards that an index lists."""
     report = _read_folder(path) if path.is_dir() else _read_named(path)
     problems = (*report.problems, *mixed_dtypes(report))
-    report = replace(report, checked=("headers",) if report.stamps else (), not_checked=(VALUES_NOT_READ,))
     return replace(report, metadata=_without_secrets(report.metadata), problems=problems)
 
 
@@ -54,12 +54,23 @@ def _read_named(path: Path) -> ModelReport:
     if re.fullmatch(r"adapter_model\.\w+|(\d+_)?adapters\.safetensors", name) and (path.parent / CONFIG_NAME).exists():
         return replace(read_adapter_folder(path.parent, _read_file, path), path=path)
     try:
-        report = read_index(path, kind, _read_file) if name.endswith(".index.json") else _read_file(path)
+        report = _read_indexed(path, kind) if name.endswith(".index.json") else _read_file(path)
     except FileError as error:
         if error.code not in ("truncated", "lfs_pointer"):
             raise
         return ModelReport.of_unreadable(error, kind)
-    return report if kind == "gguf" else _completed(report, path.parent)
+    if kind == "gguf":
+        return report
+    return _completed(replace(report, problems=(*report.problems, *index_beside(path))), path.parent)
+
+
+def _read_indexed(index: Path, kind: str) -> ModelReport:
+    """Where the index is left from an older save, the report is on the shards that are there."""
+    report = read_index(index, kind, _read_file)
+    problem, shards = other_save(index)
+    if problem and problem.severity == "error":
+        report = read_shards(index, shards, kind, _read_file)
+    return replace(report, problems=(problem, *report.problems)) if problem else report
 
 
 def _read_folder(folder: Path) -> ModelReport:

@@ -36,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="error",
         help="exit with 1 for a problem that is this severe, or worse (default: error)",
     )
+    parser.add_argument(
+        "--base", type=Path, metavar="PATH", help="an adapter's base model (default: the one it names, if that is here)"
+    )
     tables = parser.add_argument_group("data files")
     tables.add_argument("--mode", choices=_MODES, help="what to report (default: summary)")
     tables.add_argument("--columns", metavar="A,B", help="only these columns")
@@ -92,7 +95,7 @@ def _opened(arguments: argparse.Namespace) -> "Report":
 
     glance = holds_a_table(arguments.path) and (arguments.row is not None or not arguments.json)
     with meter("Reading") as progress:
-        return inspect(arguments.path, glance, progress)
+        return inspect(arguments.path, glance, progress, arguments.base)
 
 
 def _print_row(report: "TableReport", arguments: argparse.Namespace) -> None:

@@ -62,7 +62,7 @@ def _tensors_in(path: Path) -> Iterable[Tensor]:
         return _pickled_tensors(path)
     report = read_gguf(path) if name.endswith(".gguf") else read_safetensors(path)
     for problem in report.problems:
-        if problem.severity == "error":
+        if problem.severity == "error" and problem.code != "empty_tensor":
             raise FileError(path.with_name(problem.subject), problem.message, problem.code)
     return report.tensors
 
