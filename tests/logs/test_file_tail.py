@@ -3,11 +3,9 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
 
 import pytest
 
-from trainwatch_core.sources.file import FileTail
 from watching import append, lines, numbered, points, steps
 
 
@@ -26,15 +24,6 @@ def test_a_half_written_line_is_read_once_it_is_whole(log, follow):
     append(log, "25}\n")
     assert points(watcher.run()) == [(1, 1), (2, 0.25)]
     assert watcher.run().skipped_lines == 0
-
-
-def test_a_piece_of_a_long_file_ends_at_a_line(log):
-    log.write_text(text := numbered(range(1, 10_000)))
-    with closing(FileTail(lambda: log)) as tail:
-        tail.consume(len(tail.peek(7)))
-        piece = tail.peek(tail.size_of_whole_lines(50_000))
-        assert piece.decode() == text[7 : text.rindex("\n", 0, 50_007) + 1]
-        assert tail.backlog == len(text) - 7 - len(piece)
 
 
 def test_the_verdict_comes_with_the_last_row(log, follow):

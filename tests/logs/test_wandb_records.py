@@ -87,6 +87,6 @@ def test_a_changed_byte_costs_the_rest_of_its_block_and_misreads_nothing(share, 
     assert (skipped > 0) == (len(kept) < len(whole))
 
 
-def test_labels_that_end_alike_are_grouped_apart():
+def test_labels_are_grouped_in_the_order_of_their_first_appearance():
     labels = np.array([5, 5 + (1 << 16), 5, 9, 5 + (1 << 16)])
     assert [group.tolist() for group in groups(labels)] == [[0, 2], [1, 4], [3]]

@@ -58,9 +58,9 @@ def _run(words: list[str]) -> int:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
+    interpreter.tune()  # before the command imports NumPy
     command = importlib.import_module(f"trainwatch_tui.commands.{name}")
     command.add_arguments(parser)
     arguments = parser.parse_args(words)
-    interpreter.tune()
     status: int = command.run(arguments)
     return status

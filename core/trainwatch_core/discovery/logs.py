@@ -3,10 +3,9 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
-from trainwatch_core.common import limits
 from trainwatch_core.discovery import layout
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.inputs.base import Input
@@ -57,10 +56,4 @@ class Log:
 
 
 def absolute(path: Path) -> Path:
-    return _parsed(os.path.abspath(path))  # noqa: PTH100 - links stay as they are, but .. goes
-
-
-@lru_cache(maxsize=limits.RUNS)
-def _parsed(path: str) -> Path:
-    """Each look at a sweep asks for the same folders several times, and parsing them was a tenth of it."""
-    return Path(path)
+    return Path(os.path.abspath(path))  # noqa: PTH100 - links stay as they are, but .. goes

@@ -43,12 +43,8 @@ def groups(labels: Ints) -> list[Ints]:
     """The places of each distinct label, in the order of their first appearance."""
     if not len(labels):
         return []
-    short = labels.astype(np.uint16)  # NumPy sorts these in two passes, and they seldom collide
-    order = np.argsort(short, kind="stable")
+    order = np.argsort(labels, kind="stable")
     borders = np.flatnonzero(np.diff(labels[order]) != 0)
-    if (short[order[borders]] == short[order[borders + 1]]).any():
-        order = np.argsort(labels, kind="stable")
-        borders = np.flatnonzero(np.diff(labels[order]) != 0)
     return sorted(np.split(order, borders + 1), key=lambda places: places[0])
 
 

@@ -104,8 +104,7 @@ class _PieceReader:
 
     def read(self) -> Reading:
         source = self._source
-        limit = self._piece_bytes
-        raw = source.peek(source.size_of_whole_lines(limit) if self._kind.is_text else limit)
+        raw = source.peek(self._piece_bytes)
         rewound = source.generation != self._generation
         if rewound:
             self._generation = source.generation

@@ -18,10 +18,6 @@ class Source(ABC):
     def peek(self, limit: int) -> bytes:
         """Up to `limit` bytes that have not been consumed."""
 
-    def size_of_whole_lines(self, limit: int) -> int:
-        """A limit near this one at which a line probably ends. Cutting a torn line off a piece would copy all of it."""
-        return limit
-
     @abstractmethod
     def consume(self, size: int) -> None: ...
 

@@ -10,7 +10,6 @@ from trainwatch_core.common.errors import reason_of
 from trainwatch_core.sources.base import Source
 
 _FINGERPRINT_BYTES = 1024
-_LINE_SEARCH_BYTES = 1 << 14
 # A file that stays open can be read on after it is deleted or renamed. Beyond this many, each is opened as it grows.
 _KEPT_OPEN = threading.Semaphore(min(128, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4))
 
@@ -43,16 +42,6 @@ class FileTail(Source):
             self.notice = f"waiting for {self.name} to appear" if missing else f"{self.name}: {reason_of(error)}"
             return b""
         return self._peeked
-
-    def size_of_whole_lines(self, limit: int) -> int:
-        if self._descriptor is None or not _LINE_SEARCH_BYTES < limit < self._size - self._offset:
-            return limit
-        start = limit - _LINE_SEARCH_BYTES
-        try:
-            newline = os.pread(self._descriptor, _LINE_SEARCH_BYTES, self._offset + start).rfind(b"\n")
-        except OSError:  # `peek` will say why
-            return limit
-        return limit if newline < 0 else start + newline + 1
 
     def consume(self, size: int) -> None:
         if self._offset < _FINGERPRINT_BYTES:

@@ -3,11 +3,16 @@
 import argparse
 import signal
 import sys
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from trainwatch_core.common import strict_json
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.text import printable
+from trainwatch_core.stability.alerts import RANK_OF
+from trainwatch_core.watch.hooks import Hooks
+from trainwatch_core.watch.session import Session
+from trainwatch_core.watch.unattended import UnattendedWatch
+from trainwatch_core.watch.views import Snapshot
 from trainwatch_tui import terminal
 from trainwatch_tui.commands.options import (
     SOURCE_HELP,
@@ -17,12 +22,6 @@ from trainwatch_tui.commands.options import (
     read_once,
     session_from,
 )
-
-if TYPE_CHECKING:
-    from trainwatch_core.watch.hooks import Hooks
-    from trainwatch_core.watch.session import Session
-    from trainwatch_core.watch.unattended import UnattendedWatch
-    from trainwatch_core.watch.views import Snapshot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trainwatch_core.stability.alerts import RANK_OF
-
     if arguments.follow:
         return _follow(arguments)
     if arguments.on_alert or arguments.webhook:
@@ -51,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(RANK_OF[snapshot.verdict] >= RANK_OF[arguments.fail_on])
 
 
-def _report(snapshot: "Snapshot", as_json: bool) -> None:
+def _report(snapshot: Snapshot, as_json: bool) -> None:
     if as_json:
         print(strict_json.dumps(snapshot.to_json(), indent=2))
     else:
@@ -61,8 +58,6 @@ def _report(snapshot: "Snapshot", as_json: bool) -> None:
 
 
 def _follow(arguments: argparse.Namespace) -> int:
-    from trainwatch_core.watch.hooks import Hooks
-
     hooks = Hooks(arguments.on_alert, arguments.webhook)
     session = session_from(arguments, following=True)
     output = sys.stderr if arguments.json else sys.stdout
@@ -83,11 +78,8 @@ def _follow(arguments: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _watch(session: "Session", hooks: "Hooks", arguments: argparse.Namespace, output: TextIO) -> bool:
+def _watch(session: Session, hooks: Hooks, arguments: argparse.Namespace, output: TextIO) -> bool:
     """Whether a run has failed."""
-    from trainwatch_core.stability.alerts import RANK_OF
-    from trainwatch_core.watch.unattended import UnattendedWatch
-
     watch = UnattendedWatch(session, hooks, arguments.fail_on, arguments.keep_going)
     _print_updates(watch, session, output)
     failed = watch.has_failed or bool(watch.failed_before)
@@ -105,7 +97,7 @@ def _watch(session: "Session", hooks: "Hooks", arguments: argparse.Namespace, ou
     return failed
 
 
-def _print_updates(watch: "UnattendedWatch", session: "Session", output: TextIO) -> None:
+def _print_updates(watch: UnattendedWatch, session: Session, output: TextIO) -> None:
     from trainwatch_tui.report import AlertPrinter
 
     printer = AlertPrinter(output)

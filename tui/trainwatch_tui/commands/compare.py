@@ -2,13 +2,14 @@
 
 import argparse
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from trainwatch_core.common import strict_json
+from trainwatch_core.compare.leaderboard import Leaderboard, Sweep
+from trainwatch_core.compare.scores import default_objective, objective_named
 from trainwatch_tui.commands.options import SOURCE_HELP, add_reading_options, read_once
-
-if TYPE_CHECKING:
-    from trainwatch_core.compare.leaderboard import Leaderboard
+from trainwatch_tui.drawing.printer import LinePrinter
+from trainwatch_tui.drawing.text import literal, stacked, wrap
+from trainwatch_tui.leaderboard import effect_lines, leaderboard_table
 
 _PIPE_WIDTH = 110
 
@@ -24,9 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trainwatch_core.compare.leaderboard import Sweep
-    from trainwatch_core.compare.scores import default_objective, objective_named
-
     runs = read_once(arguments).runs
     sweep = Sweep(runs)
     objective = objective_named(arguments.by, runs) if arguments.by else default_objective(runs)
@@ -41,11 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _print(board: "Leaderboard", notes: list[str]) -> None:
-    from trainwatch_tui.drawing.printer import LinePrinter
-    from trainwatch_tui.drawing.text import literal, stacked, wrap
-    from trainwatch_tui.leaderboard import effect_lines, leaderboard_table
-
+def _print(board: Leaderboard, notes: list[str]) -> None:
     printer = LinePrinter(_PIPE_WIDTH)
     width = printer.layout.width
     title = literal(board.count_words, "strong") + literal(f" by {board.ranking_words}", "quiet")

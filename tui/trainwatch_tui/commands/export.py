@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.text import plural, printable
+from trainwatch_core.watch.export import export
 from trainwatch_tui.commands.options import SOURCE_HELP, add_reading_options, read_once
 
 
@@ -21,8 +22,6 @@ def run(arguments: argparse.Namespace) -> int:
     snapshot = read_once(arguments)
     if snapshot.was_read_from(output):
         raise TrainwatchError(f"{output}: is one of the logs being exported, so it is left as it is")
-
-    from trainwatch_core.watch.export import export
 
     rows = export(snapshot, output)
     skipped = sum(run.skipped_lines for run in snapshot.runs)

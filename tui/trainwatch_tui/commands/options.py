@@ -4,15 +4,12 @@ import argparse
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.names import RUN_KINDS
-
-if TYPE_CHECKING:
-    from trainwatch_core.watch.config import Config
-    from trainwatch_core.watch.session import Session
-    from trainwatch_core.watch.views import Snapshot
+from trainwatch_core.watch.config import Config, load_config
+from trainwatch_core.watch.session import Session
+from trainwatch_core.watch.views import Snapshot
 
 SOURCE_HELP = "a log, a folder of runs, - for standard input, tcp://HOST:PORT or unix:PATH"
 _ROLES = {"loss": "training loss", "val_loss": "validation loss", "grad_norm": "gradient norm", "lr": "learning rate"}
@@ -52,9 +49,7 @@ def add_baseline_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--x-key", metavar="METRIC", help="a rising metric, such as tokens, in place of the step")
 
 
-def config_from(arguments: argparse.Namespace) -> "Config":
-    from trainwatch_core.watch.config import load_config
-
+def config_from(arguments: argparse.Namespace) -> Config:
     config = load_config(arguments.config)
     chosen = {role: name for role in _ROLES if (name := getattr(arguments, f"{role}_key"))}
     if kind := getattr(arguments, "run_kind", None):
@@ -82,9 +77,7 @@ def _pattern(text: str) -> re.Pattern[str]:
     return pattern
 
 
-def session_from(arguments: argparse.Namespace, following: bool) -> "Session":
-    from trainwatch_core.watch.session import Session
-
+def session_from(arguments: argparse.Namespace, following: bool) -> Session:
     config, baseline = config_from(arguments), None
     if source := getattr(arguments, "baseline", None):
         runs = _read(Session(config, following=False), [source]).runs
@@ -94,12 +87,12 @@ def session_from(arguments: argparse.Namespace, following: bool) -> "Session":
     return Session(config, following, pid=getattr(arguments, "pid", None), baseline=baseline)
 
 
-def read_once(arguments: argparse.Namespace) -> "Snapshot":
+def read_once(arguments: argparse.Namespace) -> Snapshot:
     """All that the sources hold. One that yields no run, or lacks a metric that was asked for, is an error."""
     return _read(session_from(arguments, following=False), arguments.sources)
 
 
-def _read(session: "Session", sources: list[str]) -> "Snapshot":
+def _read(session: Session, sources: list[str]) -> Snapshot:
     session.open(sources)
     try:
         snapshot = session.read_to_end()

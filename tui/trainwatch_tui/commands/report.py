@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.text import plural, printable
+from trainwatch_core.postmortem.html import write_report
 from trainwatch_tui.commands.options import (
     SOURCE_HELP,
     add_baseline_options,
@@ -24,8 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trainwatch_core.postmortem.html import write_report
-
     output: Path = arguments.output
     if output.suffix.lower() not in (".html", ".htm"):
         raise TrainwatchError(f"{output}: a report is a web page, so its name must end in .html")
