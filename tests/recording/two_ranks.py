@@ -36,7 +36,9 @@ def main(address):
         backward(reference, each)
     expected = true_norm(reference) / 2
 
-    model = nn.parallel.DistributedDataParallel(new_model())
+    model = new_model()
+    model.register_buffer("frequencies", torch.ones(4))  # as a Llama has; DDP broadcasts it before each forward pass
+    model = nn.parallel.DistributedDataParallel(model)
     with Recorder("ddp.jsonl", address, model=model, total_steps=STEPS) as recorder:
         for step in range(STEPS):
             time.sleep(DELAY * rank)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from trainwatch_core.recording import peer_waits
 from trainwatch_core.recording.compute_time import ComputeClock
 from trainwatch_core.recording.gradients import Clipping, GradientNorms
 from trainwatch_core.recording.journal import Journal
@@ -47,6 +48,8 @@ class Instruments:
         self._has_told_capacity = False
         with self._complaints.instead_of_raising("read the model"):
             self._find_parameters()
+            if self._clock is not None and model is not None:
+                peer_waits.listen(self._clock)
 
     def measure(
         self,
@@ -76,6 +79,11 @@ class Instruments:
                 self._clock.start(self._timed.device)
 
     def close(self) -> None:
+        self._remove_hooks()
+        if self._clock is not None:
+            peer_waits.forget(self._clock)
+
+    def _remove_hooks(self) -> None:
         while self._hooks:
             self._hooks.pop().remove()
 
@@ -145,7 +153,7 @@ class Instruments:
         if _count_gradients(named.values()) < least_gradients:  # stand-ins, left by an evaluation since backward()
             return
         self._parameters = list(zip(layers_of(list(named)), named.values(), strict=True))
-        self.close()
+        self._remove_hooks()
         trained = [parameter for parameter in named.values() if parameter.requires_grad]
         self._timed = next(iter(trained), None)
         # Any one parameter may go unused in a step, and the scaler must still learn of the backward pass.
