@@ -132,7 +132,7 @@ def test_tables_past_a_limit_are_refused(tmp_path, run):
     (tmp_path / "deep.jsonl").write_text('{"a":' * 100_000)
     for name, cause in (
         ("wide.csv", "limit is 20,000"),
-        ("huge.jsonl", "over the limit of 64,000,000 characters"),
+        ("huge.jsonl", "over the limit of 64,000,000 bytes"),
         ("deep.jsonl", "too deeply"),
     ):
         assert cause in run("inspect", tmp_path / name)[2]

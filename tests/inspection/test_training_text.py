@@ -185,7 +185,7 @@ def rows_by_code(report):
 
 def test_replies_that_are_nan_or_all_null_are_not_clean(run, tmp_path):
     with_nan = written(tmp_path / "nan.jsonl", [*CLEAN[:4], chat("Well?", float("nan"))])
-    assert rows_by_code(run("inspect", with_nan, "--stats", "--json")) == {"empty_reply": [4]}
+    assert rows_by_code(run("inspect", with_nan, "--stats", "--json")) == {"empty_reply": [4], "mixed_types": [4]}
     nulls = written(tmp_path / "null.jsonl", [{"instruction": f"Do {number}.", "output": None} for number in range(3)])
     assert rows_by_code(run("inspect", nulls, "--stats", "--json")) == {"missing_reply": [0, 1, 2]}
 

@@ -14,6 +14,7 @@ from trainwatch_core.inspection.tables.table import (
     TableReport,
     check_width,
     dtype_name,
+    field_kinds,
     keyed,
     reading_table,
     rows_in_a_chunk,
@@ -39,7 +40,13 @@ def read_arrow(path: Path, glance: bool, progress: Progress) -> TableReport:
             if is_partial := glance and position > _GLANCE_BYTES:
                 break
         columns = keyed(
-            Column(index, field.name, dtype_name(field.type), None if is_partial else nulls[index])
+            Column(
+                index,
+                field.name,
+                dtype_name(field.type),
+                None if is_partial else nulls[index],
+                field_kinds=field_kinds(field.name, field.type),
+            )
             for index, field in enumerate(schema)
         )
 

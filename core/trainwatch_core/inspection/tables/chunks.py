@@ -15,7 +15,11 @@ class Chunk(Protocol):
 
     @property
     def arrays(self) -> list[Any]:
-        """An Arrow array for each column that was asked for."""
+        """An Arrow array for each column that was asked for, in the column's type."""
+
+    @property
+    def exact_arrays(self) -> list[Any] | None:
+        """The same with just the values that the records have, if Arrow can hold those."""
 
     def records(self, start: int = 0) -> Iterator[Record]: ...
 
@@ -27,6 +31,10 @@ class ArrowChunk:
 
     def __len__(self) -> int:
         return len(self.arrays[0])
+
+    @property
+    def exact_arrays(self) -> list[Any]:
+        return self.arrays
 
     def records(self, start: int = 0) -> Iterator[Record]:
         for first in range(start, len(self), _RECORDS_AT_ONCE):
@@ -67,3 +75,8 @@ def _values(array: Any) -> list[Any]:
         except (pa.ArrowException, ValueError, OverflowError, KeyError):
             pass  # one odd value must not hide its neighbours
     return [value_of(scalar) for scalar in array]
+
+
+def storable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which Arrow cannot hold."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

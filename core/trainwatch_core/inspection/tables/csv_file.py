@@ -1,8 +1,7 @@
 """CSV and TSV, as people save them."""
 
-import csv
-import itertools
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,68 +15,15 @@ from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.report import Problem
-from trainwatch_core.inspection.tables.bad_lines import BadLines
 from trainwatch_core.inspection.tables.chunks import ArrowChunk, Chunk, Record
+from trainwatch_core.inspection.tables.csv_rows import CellColumns, CsvRows
 from trainwatch_core.inspection.tables.csv_types import CsvColumn
-from trainwatch_core.inspection.tables.table import Column, TableReport, check_width, dtype_name, keyed
-from trainwatch_core.inspection.tables.text_stream import MOST_LINE_CHARACTERS, TextFile, TextStream
+from trainwatch_core.inspection.tables.table import Column, TableReport, dtype_name, keyed
+from trainwatch_core.inspection.tables.text_stream import TextFile
 
-_CHUNK_CELLS = 400_000
 _MOST_LEFT_OUT = 0.1  # of the rows; with more, the header or the delimiter is likelier to be at fault
 _DELIMITER_NAMES = {",": "comma", ";": "semicolon", "\t": "tab"}
 _TOTALS = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
-
-
-class _Rows:
-    """The rows below the header, each as wide as it. The csv module, unlike polars, takes stray quotes and CR."""
-
-    def __init__(self, stream: TextStream, dialect: Dialect) -> None:
-        self._stream, self._dialect, self._path = stream, dialect, stream.file.path
-        self.short, self.long = BadLines(), BadLines()
-        self._filled = self._filled_rows()
-        first = next(self._filled, None)
-        if first is None:
-            raise FileError(self._path, "has only empty rows", "empty_file")
-        check_width(self._path, len(first[1]))
-        self.header = [cell.strip() if dialect.has_header else "" for cell in first[1]]
-        if not dialect.has_header:
-            self._filled = itertools.chain([first], self._filled)
-
-    def _filled_rows(self) -> Iterator[tuple[int, list[str]]]:
-        csv.field_size_limit(MOST_LINE_CHARACTERS)
-        above = self._dialect.header_line
-        lines = itertools.islice(self._stream.lines(), above, None)
-        reader = csv.reader(lines, delimiter=self._dialect.delimiter, skipinitialspace=True, strict=True)
-        line, width = above + 1, 0
-        try:
-            for cells in reader:
-                # In a file of one column, "" is an empty value, where a blank line has no cell at all.
-                if any(map(str.strip, cells)) or len(cells) == width == 1:
-                    width = width or len(cells)
-                    yield line, cells
-                line = above + reader.line_num + 1
-        except csv.Error as error:
-            is_open = "end of data" in str(error) or "field limit" in str(error)
-            cause = "a quote is never closed" if is_open else f"broken quoting ({error})"
-            raise FileError(self._path, f"line {line}: {cause}") from error
-
-    def _even_rows(self) -> Iterator[list[str]]:
-        header, width = self.header, len(self.header)
-        named = max((index + 1 for index, name in enumerate(header) if name), default=width)
-        for line, cells in self._filled:
-            if len(cells) != width:
-                if any(map(str.strip, cells[width:])):
-                    self.long.add(line, f"has {len(cells)} fields, but the header has {width}; is a value unquoted?")
-                    continue
-                if len(cells) < named:
-                    self.short.add(line, "has too few fields")
-                cells = (cells + [""] * width)[:width]
-            if cells != header or width == 1:  # files joined end to end repeat their header
-                yield cells
-
-    def chunks(self, most: int | None = None) -> Iterator[list[list[str]]]:
-        rows = itertools.islice(self._even_rows(), most)
-        return self._stream.in_chunks(rows, lambda: max(100, _CHUNK_CELLS // len(self.header)))
 
 
 @dataclass(frozen=True)
@@ -90,27 +36,26 @@ class _Wanted:
 
 @dataclass(frozen=True)
 class _CsvChunk:
-    rows: list[list[str]]
+    cells: CellColumns
     wanted: list[_Wanted]
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.cells[0])
 
     @cached_property
     def arrays(self) -> list[Any]:
-        return [column.type.typed(_cells(self.rows, column.index)).to_arrow() for column in self.wanted]
+        return [column.type.typed(self.cells[column.index]).to_arrow() for column in self.wanted]
 
-    def records(self, start: int = 0) -> Iterator[Record]:
+    @cached_property
+    def exact_arrays(self) -> list[Any]:
         """Text is given as it stands: an empty reply, or the reply "N/A", is no null."""
-        arrays = [
-            _cells(self.rows, column.index).str.strip_chars().to_arrow() if column.is_text else self.arrays[place]
+        return [
+            self.cells[column.index].str.strip_chars().to_arrow() if column.is_text else self.arrays[place]
             for place, column in enumerate(self.wanted)
         ]
-        return ArrowChunk([column.key for column in self.wanted], arrays).records(start)
 
-
-def _cells(rows: list[list[str]], index: int) -> pl.Series:
-    return pl.Series([row[index] for row in rows], dtype=pl.String)
+    def records(self, start: int = 0) -> Iterator[Record]:
+        return ArrowChunk([column.key for column in self.wanted], self.exact_arrays).records(start)
 
 
 def read_csv(path: Path, glance: bool, progress: Progress) -> TableReport:
@@ -118,14 +63,13 @@ def read_csv(path: Path, glance: bool, progress: Progress) -> TableReport:
     dialect = sniff(file.head, str(path))
     count, totals, last_label = 0, 0, ""
     with file.open() as stream:
-        rows = _Rows(stream, dialect)
+        rows = CsvRows(stream, dialect)
         types = [CsvColumn(dialect.decimal_comma) for _ in rows.header]
-        for chunk in stream.surveyed(rows.chunks(), glance, progress):
-            _check_encoding(path, chunk, count)
-            for index, column in enumerate(types):
-                column.add(_cells(chunk, index))
-            count, last_label = count + len(chunk), chunk[-1][0]
-            totals += int(_cells(chunk, 0).str.contains(f"(?i)^{_TOTALS.pattern}$").sum())
+        for cells in stream.surveyed(rows.chunks(), glance, progress):
+            for column, its_cells in zip(types, cells, strict=True):
+                column.add(its_cells)
+            count, last_label = count + len(cells[0]), cells[0][-1]
+            totals += int(cells[0].str.contains(f"(?i)^{_TOTALS.pattern}$").sum())
     is_partial = stream.share_read < 1
     # An unnamed, empty column is a spreadsheet's margin.
     indices = [index for index, name in enumerate(rows.header) if name or types[index].filled]
@@ -133,7 +77,7 @@ def read_csv(path: Path, glance: bool, progress: Progress) -> TableReport:
         Column(
             position,
             rows.header[index] or f"column_{index + 1}",
-            dtype_name(types[index].typed(_cells([], index)).to_arrow().type),
+            dtype_name(types[index].typed(pl.Series(dtype=pl.String)).to_arrow().type),
             None if is_partial else count - types[index].filled,
         )
         for position, index in enumerate(indices)
@@ -146,10 +90,13 @@ def read_csv(path: Path, glance: bool, progress: Progress) -> TableReport:
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         wanted = [described[position] for position in positions]
+        left = sys.maxsize if is_partial else count  # rows that were appended since have had no say in the types
         with file.open() as again:
-            yield from (
-                _CsvChunk(chunk, wanted) for chunk in _Rows(again, dialect).chunks(None if is_partial else count)
-            )
+            for cells in CsvRows(again, dialect).chunks():
+                if left <= 0:
+                    return
+                yield _CsvChunk([column.head(min(left, len(column))) for column in cells], wanted)
+                left -= len(cells[0])
 
     problems = list(_uneven_rows(rows, count, path))
     problems += [Problem("warning", "mixed_types", each.key, each.type.doubt) for each in described if each.type.doubt]
@@ -168,15 +115,7 @@ def read_csv(path: Path, glance: bool, progress: Progress) -> TableReport:
     )
 
 
-def _check_encoding(path: Path, chunk: list[list[str]], first_row: int) -> None:
-    try:
-        "".join(itertools.chain.from_iterable(chunk)).encode()
-    except UnicodeEncodeError:
-        cause = f"begins as UTF-8, but has another encoding after row {first_row:,}; save all of it as UTF-8"
-        raise FileError(path, cause) from None
-
-
-def _uneven_rows(rows: _Rows, kept: int, path: Path) -> Iterator[Problem]:
+def _uneven_rows(rows: CsvRows, kept: int, path: Path) -> Iterator[Problem]:
     if rows.long.count > kept * _MOST_LEFT_OUT:
         raise FileError(path, rows.long.first)
     yield from rows.long.left_out(path)

@@ -14,6 +14,7 @@ _CLOCK_FORMATS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M")
 _BEGINS_WITH_A_DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|(\d\d?[/.]\d\d?[/.]|\d\d? \w{3} |\w{3} \d\d?, )\d{4})"
 _DECIMAL_POINT = r"^[-+]?(0\.\d+|\d*\.(\d{1,2}|\d{4,}))(e[-+]?\d+)?$"
 _LONGEST_VALUE = 400  # a longer cell is text, whatever it begins with
+_ENOUGH_WORDS = 1_000  # more words than numbers, to call a column text
 
 _Layout = tuple[str, str]  # of the date, and of the clock
 
@@ -29,13 +30,16 @@ class _Numbers:
 
     def add(self, spelled: pl.Series, cells: pl.Series, first_row: int) -> None:
         numbers = spelled.cast(pl.Float64, strict=False)
-        strays = numbers.is_null() & spelled.is_not_null()
-        if not self.strays and strays.any():
-            row = strays.arg_true()[0]
-            self.first_stray = f"row {first_row + row} holds {cells[row][:40]!r}"
+        self.add_strays(cells.set(numbers.is_not_null() | spelled.is_null(), None), first_row)
         self.count += numbers.count()
-        self.strays += int(strays.sum())
         self.are_whole = self.are_whole and spelled.cast(pl.Int64, strict=False).count() == numbers.count()
+
+    def add_strays(self, cells: pl.Series, first_row: int) -> None:
+        """Those that are not null."""
+        if not self.strays and cells.count():
+            row = cells.is_not_null().arg_true()[0]
+            self.first_stray = f"row {first_row + row} holds {cells[row][:40]!r}"
+        self.strays += cells.count()
 
 
 class CsvColumn:
@@ -43,7 +47,7 @@ class CsvColumn:
         self._decimal_comma = decimal_comma
         self._rows = self._filled = 0
         self._first = ""
-        self._is_plain = not decimal_comma  # every cell casts to a number as it stands
+        self._is_bare = not decimal_comma  # every cell casts to a number as it stands
         self._is_boolean = True
         self._has_leading_zeros = False  # postcodes and identifiers
         self._has_points = False  # decimal points, whatever its neighbours have
@@ -52,25 +56,45 @@ class CsvColumn:
         self._disagreeing: set[tuple[_Layout, _Layout]] = set()
 
     def add(self, raw: pl.Series) -> None:
-        cells = _cleaned(raw).str.slice(0, _LONGEST_VALUE)
-        if cells.count():
-            self._first = self._first or cells.drop_nulls()[0]
-            self._has_leading_zeros = self._has_leading_zeros or cells.str.contains(r"^0\d+$").any()
-            if not self._decimal_comma and cells.cast(pl.Float64, strict=False).count() == cells.count():
-                self._is_boolean, self._layouts = False, []
-                self._numbers.add(cells, cells, self._rows)
-            else:
-                self._add_other(cells)
-        self._rows += len(cells)
-        self._filled += cells.count()
+        if self._is_surely_text:
+            self._filled += _cleaned(raw).count()
+        elif not (self._is_bare and self._took_as_bare_numbers(raw)):
+            self._is_bare = False
+            self._add_spelled(_cleaned(raw).str.slice(0, _LONGEST_VALUE))
+        self._rows += len(raw)
 
-    def _add_other(self, cells: pl.Series) -> None:
-        self._is_plain = False
-        lowered = cells.str.to_lowercase()
-        self._is_boolean = self._is_boolean and lowered.drop_nulls().is_in(["true", "false"]).all()
+    def _took_as_bare_numbers(self, raw: pl.Series) -> bool:
+        """The usual case, which needs no cleaning: each cell is a number as it stands, or a null."""
+        numbers = _cast_without_loss(raw, pl.Int64) if self._numbers.are_whole else None
+        are_whole = numbers is not None
+        numbers = numbers if are_whole else _cast_without_loss(raw, pl.Float64)
+        if numbers is None:
+            return False
+        if count := numbers.count():
+            self._filled += count
+            self._numbers.count += count
+            self._numbers.are_whole = are_whole
+            self._is_boolean, self._layouts = False, []
+            self._look_for_leading_zeros(raw)
+        return True
+
+    def _look_for_leading_zeros(self, cells: pl.Series) -> None:
+        self._has_leading_zeros |= cells.filter(cells.str.starts_with("0")).str.contains(r"^0\d+$").any()
+
+    def _add_spelled(self, cells: pl.Series) -> None:
+        if not cells.count():
+            return
+        self._filled += cells.count()
+        self._first = self._first or cells.drop_nulls()[0]
+        self._is_boolean = self._is_boolean and _are_booleans(cells)
         if self._layouts != []:
             self._add_times(cells)
-        written = _as_written(lowered)
+        if self._is_boolean or self._layouts:
+            self._numbers.add_strays(cells, self._rows)
+            self._as_written.add_strays(cells, self._rows)
+            return
+        self._look_for_leading_zeros(cells)
+        written = _as_written(cells.str.to_lowercase())
         self._numbers.add(_in_plain_notation(written, self._decimal_comma), cells, self._rows)
         if self._decimal_comma:
             self._has_points = self._has_points or written.str.contains(_DECIMAL_POINT).any()
@@ -91,6 +115,11 @@ class CsvColumn:
     @property
     def _tally(self) -> _Numbers:
         return self._as_written if self._has_points else self._numbers
+
+    @property
+    def _is_surely_text(self) -> bool:
+        """Then its further cells need not be tried as anything else."""
+        return not (self._is_boolean or self._layouts) and self._tally.strays > self._tally.count + _ENOUGH_WORDS
 
     @property
     def _is_ambiguous_date(self) -> bool:
@@ -119,22 +148,34 @@ class CsvColumn:
 
     def typed(self, raw: pl.Series) -> pl.Series:
         """The cells in the narrowest type that fits all that were added."""
+        number_type = pl.Int64 if self._tally.are_whole else pl.Float64
+        if self._is_numeric and self._is_bare:
+            return raw.cast(number_type, strict=False)
         cells = _cleaned(raw)
         if self._filled and self._is_boolean:
-            return cells.str.to_lowercase() == "true"
+            return cells.str.len_bytes() == len("true")
         if self._layouts and not self._is_ambiguous_date:
             return _as_times(cells, self._layouts[0])
         if not self._is_numeric:
             return cells
-        if not self._is_plain:
-            cells = _as_written(cells.str.to_lowercase())
-            cells = cells if self._has_points else _in_plain_notation(cells, self._decimal_comma)
-        return cells.cast(pl.Int64 if self._tally.are_whole else pl.Float64, strict=False)
+        cells = _as_written(cells.str.to_lowercase())
+        cells = cells if self._has_points else _in_plain_notation(cells, self._decimal_comma)
+        return cells.cast(number_type, strict=False)
+
+
+def _cast_without_loss(raw: pl.Series, number_type: type[pl.DataType]) -> pl.Series | None:
+    numbers = raw.cast(number_type, strict=False)
+    return numbers if not numbers.has_nulls() or raw.filter(numbers.is_null()).is_in(_NULLS).all() else None
+
+
+def _are_booleans(cells: pl.Series) -> bool:
+    return cells.drop_nulls().unique().str.to_lowercase().is_in(["true", "false"]).all()
 
 
 def _cleaned(raw: pl.Series) -> pl.Series:
     cells = raw.str.strip_chars()
-    return cells.set(cells.is_in(_NULLS), None)
+    is_null = cells.is_in(_NULLS)
+    return cells.set(is_null, None) if is_null.any() else cells
 
 
 def _as_written(lowered: pl.Series) -> pl.Series:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +12,18 @@ from typing import Any
 import pyarrow as pa
 
 from trainwatch_core.common.text import plural
-from trainwatch_core.inspection.files import FileError, Stamp
+from trainwatch_core.inspection.files import Stamp
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.report import Problem
 from trainwatch_core.inspection.tables.chunks import Chunk, Record
+from trainwatch_core.inspection.tables.parquet_file import read_parquet_with
+from trainwatch_core.inspection.tables.parquet_footers import FooterReader
 from trainwatch_core.inspection.tables.rows import as_text
+from trainwatch_core.inspection.tables.shard_columns import check_alike, differences
 from trainwatch_core.inspection.tables.table import Column, TableReport, check_width, is_numeric
 
 Reader = Callable[[Path, bool, Progress], TableReport]
-_SHARDS_GLANCED_AT = 2
+_SHARDS_GLANCED_AT, _FOOTERS_GLANCED_AT = 2, 200
 _SHARDS_LISTED = 6
 _NUMBERED = re.compile(r"(.+)-\d+-of-(\d{1,9})(?!\d)")
 
@@ -42,6 +46,14 @@ class _ShardChunk:
         for key in self.mixed & own.keys():
             values = (record.get(key) for record in self.records())
             own[key] = pa.array([None if value is None else as_text(value) for value in values], pa.string())
+        return self._in_order(own)
+
+    @property
+    def exact_arrays(self) -> list[Any] | None:
+        own = self.chunk.exact_arrays
+        return own and self._in_order(dict(zip(self.own_keys, own, strict=True)))
+
+    def _in_order(self, own: dict[str, Any]) -> list[Any]:
         return [own.get(column.key, pa.nulls(len(self))) for column in self.columns]
 
     def records(self, start: int = 0) -> Iterator[Record]:
@@ -52,9 +64,16 @@ def read_data_set(folder: Path, files: list[Path], read: Reader, glance: bool, p
     sizes = [Stamp.of(file).size for file in files]
     progress.begin(sum(sizes))
     shards: list[TableReport] = []
-    for file, size in zip(files[: _SHARDS_GLANCED_AT if glance else None], sizes, strict=False):
-        shards.append(read(file, glance, progress.part(size)))
-        _check_alike(folder, shards[0], shards[-1])
+    is_parquet = files[0].suffix.lower() in (".parquet", ".pq")
+    most = None if not glance else _FOOTERS_GLANCED_AT if is_parquet else _SHARDS_GLANCED_AT
+    with closing(FooterReader()) as footers:
+        for file, size in zip(files[:most], sizes, strict=False):
+            if is_parquet:
+                shards.append(read_parquet_with(footers, file))
+                progress.advance(size)
+            else:
+                shards.append(read(file, glance, progress.part(size)))
+            check_alike(folder, shards[0], shards[-1])
     is_partial = len(shards) < len(files) or any(shard.is_partial for shard in shards)
     columns, mixed = _joined_columns(shards, is_partial)
     check_width(folder, len(columns))
@@ -69,7 +88,6 @@ def read_data_set(folder: Path, files: list[Path], read: Reader, glance: bool, p
                 yield _ShardChunk(chunk, [column.key for column in own], wanted, mixed)
 
     rows = sum(shard.rows for shard in shards)
-    differing = "is read as text, because its type differs between the files"
     return TableReport(
         path=folder,
         format=f"{shards[0].format} data set",
@@ -77,7 +95,7 @@ def read_data_set(folder: Path, files: list[Path], read: Reader, glance: bool, p
         problems=(
             *dict.fromkeys(problem for shard in shards for problem in shard.problems),
             *_missing_shards(folder, files),
-            *(Problem("warning", "mixed_types", key, differing) for key in sorted(mixed)),
+            *differences(shards),
         ),
         facts=(("Files", _listed(folder, files, [] if is_partial else shards)),),
         rows=round(rows * sum(sizes) / sum(sizes[: len(shards)])),
@@ -94,14 +112,6 @@ def _missing_shards(folder: Path, files: list[Path]) -> Iterator[Problem]:
         if present < promised:
             message = f"has only {present:,} of the {promised:,} shards of {split}"
             yield Problem("warning", "missing_shard", folder.name, message)
-
-
-def _check_alike(folder: Path, first: TableReport, other: TableReport) -> None:
-    """JSON rows may leave keys out, so shards need only share most of their columns."""
-    names = [{column.key for column in shard.columns} for shard in (first, other)]
-    if 2 * len(names[0] & names[1]) <= min(map(len, names)):
-        cause = f"is not one data set: {first.path.name} and {other.path.name} have different columns"
-        raise FileError(folder, cause, "not_a_model")
 
 
 def _joined_columns(shards: list[TableReport], is_partial: bool) -> tuple[tuple[Column, ...], set[str]]:

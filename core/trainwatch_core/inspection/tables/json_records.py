@@ -1,5 +1,6 @@
 """The objects in JSON lines or in one JSON array, one at a time."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -10,22 +11,23 @@ import orjson
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.tables.bad_lines import BadLines
 from trainwatch_core.inspection.tables.chunks import Record
-from trainwatch_core.inspection.tables.text_stream import MOST_LINE_CHARACTERS, TextStream
+from trainwatch_core.inspection.tables.text_stream import MOST_LINE_BYTES, LineBlock, TextStream
 
 _ARRAY_BLOCK = 1 << 18
 _BEFORE_ITEM = re.compile(r"[\s,]*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def records_of_lines(stream: TextStream, bad: BadLines) -> Iterator[Record]:
-    for number, line in enumerate(stream.lines(), start=1):
+def records_of_lines(block: LineBlock, bad: BadLines) -> Iterator[Record]:
+    for number, line in enumerate(block.content.splitlines(), block.first_line):
         try:
             record = orjson.loads(line)
         except orjson.JSONDecodeError:
-            line = line.strip().lstrip("\ufeff")  # files joined end to end keep their byte-order marks
-            if not line:
+            text = line.decode(errors="surrogateescape")
+            text = text.strip().lstrip("\ufeff")  # files joined end to end keep their byte-order marks
+            if not text:
                 continue
-            record = _read_leniently(line)
+            record = _read_leniently(text)
         if isinstance(record, dict):
             yield record
         else:
@@ -52,7 +54,12 @@ def _cause(error: Exception, otherwise: str) -> str:
 def records_of_array(stream: TextStream, bad: BadLines) -> Iterator[Record]:
     """Damage ends the array, since nothing tells where the next item begins."""
     decoder = json.JSONDecoder(strict=False)
-    text = stream.read(_ARRAY_BLOCK)
+    utf_8 = codecs.getincrementaldecoder("utf_8")("surrogateescape")
+
+    def read(most: int) -> str:
+        return utf_8.decode(stream.read(most))
+
+    text = read(_ARRAY_BLOCK)
     place, lines_dropped = text.find("[") + 1, 0
 
     def line_at(position: int) -> int:
@@ -61,18 +68,18 @@ def records_of_array(stream: TextStream, bad: BadLines) -> Iterator[Record]:
     while True:
         place = match.end() if (match := _BEFORE_ITEM.match(text, place)) else place
         if text.startswith("]", place):
-            if text[place + 1 :].strip() or stream.read(_ARRAY_BLOCK).strip():
+            if text[place + 1 :].strip() or read(_ARRAY_BLOCK).strip():
                 raise FileError(stream.file.path, f"has more after its array ends on line {line_at(place):,}")
             return
         try:
             record, end = decoder.raw_decode(text, place)
         except (ValueError, RecursionError) as error:
-            is_too_long = len(text) - place > MOST_LINE_CHARACTERS
-            more = "" if is_too_long else stream.read(max(_ARRAY_BLOCK, len(text) - place))
+            is_too_long = len(text) - place > MOST_LINE_BYTES
+            more = "" if is_too_long else read(max(_ARRAY_BLOCK, len(text) - place))
             if not more:
                 where = f"line {line_at(getattr(error, 'pos', place)):,}"
                 cause = f"{where} is not JSON ({_cause(error, 'it is nested too deeply')})"
-                limit = f", or its item is over {MOST_LINE_CHARACTERS:,} characters" if is_too_long else ""
+                limit = f", or its item is over {MOST_LINE_BYTES:,} characters" if is_too_long else ""
                 raise FileError(stream.file.path, cause + limit) from error
             lines_dropped, text, place = line_at(place) - 1, text[place:] + more, 0
             continue

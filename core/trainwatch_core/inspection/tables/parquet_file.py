@@ -1,6 +1,7 @@
 """Parquet: the summary comes from the footer, and values stream a batch at a time."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import pyarrow.parquet as pq
 from trainwatch_core.inspection.files import stamp_of_content
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.tables.chunks import ArrowChunk, Chunk, validated
-from trainwatch_core.inspection.tables.parquet_chunks import Leaf, read_leaves
+from trainwatch_core.inspection.tables.parquet_footers import FooterReader, Leaf
 from trainwatch_core.inspection.tables.table import (
     Column,
     TableReport,
     check_width,
     dtype_name,
+    field_kinds,
     keyed,
     reading_table,
     rows_in_a_chunk,
@@ -23,6 +25,11 @@ from trainwatch_core.inspection.tables.table import (
 
 
 def read_parquet(path: Path, glance: bool, progress: Progress) -> TableReport:
+    with closing(FooterReader()) as footers:
+        return read_parquet_with(footers, path)
+
+
+def read_parquet_with(footers: FooterReader, path: Path) -> TableReport:
     stamp = stamp_of_content(path)
     with reading_table(path, "Parquet"), path.open("rb") as file:
         parquet = pq.ParquetFile(file)
@@ -30,7 +37,7 @@ def read_parquet(path: Path, glance: bool, progress: Progress) -> TableReport:
         check_width(path, len(schema))
         groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
         leaves = _leaves_by_column(schema)
-        stored = read_leaves(path)
+        stored = footers.leaves(path)
         columns = keyed(
             _column(index, field, [stored[leaf] for leaf in leaves[index]]) for index, field in enumerate(schema)
         )
@@ -83,4 +90,5 @@ def _column(position: int, field: Any, leaves: list[Leaf]) -> Column:
         "compression": "/".join(sorted({codec for leaf in leaves for codec in leaf.codecs})),
         "size_bytes": sum(leaf.size_bytes for leaf in leaves),
     }
-    return Column(position, field.name, dtype_name(field.type), None if is_nested else leaves[0].nulls, storage)
+    nulls, kinds = None if is_nested else leaves[0].nulls, field_kinds(field.name, field.type)
+    return Column(position, field.name, dtype_name(field.type), nulls, storage, kinds)

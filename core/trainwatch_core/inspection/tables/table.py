@@ -64,6 +64,7 @@ class Column:
     dtype: str
     nulls: int | None = None  # None until the values are read
     storage: dict[str, Any] = field(default_factory=dict)  # Parquet's compression and size
+    field_kinds: dict[str, str] = field(default_factory=dict)  # of what is nested in it
     distribution: Distribution | None = None
     top_values: list[tuple[str, int]] = field(default_factory=list)
     distinct: int | None = None  # None for numbers, and beyond the limit
@@ -177,3 +178,21 @@ def dtype_name(arrow_type: Any) -> str:
     name = re.sub(r"^(large|fixed_size)_|_view$", "", re.split(r"[\[<]", str(arrow_type))[0])
     name = re.sub(r"^(date|time)\d+", r"\1", name)
     return {"bool": "Boolean", "timestamp": "Datetime"}.get(name, name.capitalize().replace("Uint", "UInt"))
+
+
+def field_kinds(path: str, arrow_type: Any) -> dict[str, str]:
+    """What each nested field holds, such as {"messages[].role": "String"}."""
+    from pyarrow import types
+
+    arrow_type = getattr(arrow_type, "storage_type", arrow_type)
+    if types.is_struct(arrow_type):
+        inner = {f"{path}.{member.name}": member.type for member in arrow_type}
+    elif hasattr(arrow_type, "value_field"):
+        inner = {f"{path}[]": arrow_type.value_type}
+    else:
+        return {}
+    kinds = {}
+    for inner_path, inner_type in inner.items():
+        kinds[inner_path] = dtype_name(inner_type).partition("(")[0]
+        kinds |= field_kinds(inner_path, inner_type)
+    return kinds

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,28 @@ class Leaf:
     nulls: int | None
 
 
-def read_leaves(path: Path) -> list[Leaf]:
-    """Raises ValueError if the footer is damaged."""
-    done = subprocess.run([sys.executable, "-P", __file__, path], stdin=subprocess.DEVNULL, capture_output=True)
-    if done.returncode:
-        raise ValueError("its footer describes a column wrongly")
-    return [Leaf(*fields) for fields in json.loads(done.stdout)]
+class FooterReader:
+    """One process for any number of files, because it takes longer to start than to read a hundred footers."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def leaves(self, path: Path) -> list[Leaf]:
+        """Raises ValueError if the footer is damaged."""
+        command = [sys.executable, "-P", __file__]
+        self._process = self._process or subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(json.dumps(str(path)).encode() + b"\n")
+        self._process.stdin.flush()
+        answer = self._process.stdout.readline()
+        if not answer:
+            raise ValueError("its footer describes a column wrongly")
+        return [Leaf(*fields) for fields in json.loads(answer)]
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
 
 
 def _leaves(path: Path) -> list[Leaf]:
@@ -50,4 +67,5 @@ if __name__ == "__main__":
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # an abort must leave no core file among the user's
-    print(json.dumps([astuple(leaf) for leaf in _leaves(Path(sys.argv[1]))]))
+    for line in sys.stdin:
+        print(json.dumps([astuple(leaf) for leaf in _leaves(Path(json.loads(line)))]), flush=True)
