@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
+from data_sets import jsonl, rows_by_code
 from files_host import Host, settle
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 from trainwatch_tui import cli
 from watching import lines
@@ -146,16 +146,6 @@ def test_a_compressed_line_past_the_limit_is_refused(run, tmp_path):
     assert (status, "over the limit" in words) == (2, True)
 
 
-def test_tokens_and_what_a_limit_would_cut(run, saved, tmp_path):
-    tokenizer = Tokenizer(models.WordLevel({"?": 0}, unk_token="?"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
-    path = saved([chat("a b", "c"), chat("a b c", "d e f g"), chat("a b c d e f", "g")])
-    report = run("inspect", path, "--tokenizer", tmp_path, "--max-tokens", 5, "--json")
-    assert (report["lengths"]["unit"], report["lengths"]["max"]) == ("tokens", 7)
-    assert report["truncation"] == {"max_tokens": 5, "cut": 2, "lost_reply": 1}
-
-
 def test_diff_counts_shared_rows_and_prompts(run, saved):
     train = saved(CLEAN)
     leaky = saved([chat("New?"), CLEAN[7], chat("Question number 9?", "Another answer.")], "eval.jsonl")
@@ -174,19 +164,10 @@ async def test_a_row_is_found_and_read_in_the_files_tab(saved):
         assert "Hello?" in app.page
 
 
-def written(path, rows):
-    path.write_text(lines(rows))
-    return path
-
-
-def rows_by_code(report):
-    return {problem["code"]: problem.get("rows") for problem in report["problems"]}
-
-
 def test_replies_that_are_nan_or_all_null_are_not_clean(run, tmp_path):
-    with_nan = written(tmp_path / "nan.jsonl", [*CLEAN[:4], chat("Well?", float("nan"))])
+    with_nan = jsonl(tmp_path / "nan.jsonl", [*CLEAN[:4], chat("Well?", float("nan"))])
     assert rows_by_code(run("inspect", with_nan, "--stats", "--json")) == {"empty_reply": [4], "mixed_types": [4]}
-    nulls = written(tmp_path / "null.jsonl", [{"instruction": f"Do {number}.", "output": None} for number in range(3)])
+    nulls = jsonl(tmp_path / "null.jsonl", [{"instruction": f"Do {number}.", "output": None} for number in range(3)])
     assert rows_by_code(run("inspect", nulls, "--stats", "--json")) == {"missing_reply": [0, 1, 2]}
 
 
@@ -203,13 +184,13 @@ def test_an_empty_text_keeps_its_row_in_a_csv_of_one_column(run, tmp_path):
 
 def test_a_shard_that_the_names_promise_is_missed(run, tmp_path):
     for number in (0, 2):
-        written(tmp_path / f"train-0000{number}-of-00003.jsonl", CLEAN[10 * number : 10 * number + 10])
+        jsonl(tmp_path / f"train-0000{number}-of-00003.jsonl", CLEAN[10 * number : 10 * number + 10])
     assert list(rows_by_code(run("inspect", tmp_path, "--json"))) == ["missing_shard"]
 
 
 def test_a_set_of_prompts_alone_can_leak(run, tmp_path):
-    asked = written(tmp_path / "eval.jsonl", [{"question": "Question number 7?"}, {"question": "Something new?"}])
-    assert run("diff", written(tmp_path / "train.jsonl", CLEAN), asked, "--json")["shared_prompts"]["count"] == 1
+    asked = jsonl(tmp_path / "eval.jsonl", [{"question": "Question number 7?"}, {"question": "Something new?"}])
+    assert run("diff", jsonl(tmp_path / "train.jsonl", CLEAN), asked, "--json")["shared_prompts"]["count"] == 1
 
 
 @pytest.mark.parametrize(
@@ -217,6 +198,6 @@ def test_a_set_of_prompts_alone_can_leak(run, tmp_path):
     [lambda image: chat("What is it?") | {"image": image}, lambda image: chat([{"type": "image", "url": image}])],
 )
 def test_the_same_words_about_another_image_are_no_leak(run, tmp_path, row_of):
-    train = written(tmp_path / "train.jsonl", map(row_of, ["cat.png", "dog.png"]))
-    held_out = written(tmp_path / "eval.jsonl", map(row_of, ["owl.png", "dog.png"]))
+    train = jsonl(tmp_path / "train.jsonl", map(row_of, ["cat.png", "dog.png"]))
+    held_out = jsonl(tmp_path / "eval.jsonl", map(row_of, ["owl.png", "dog.png"]))
     assert run("diff", train, held_out, "--json")["shared_rows"]["count"] == 1

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.charts.viewport import BY_STEP, Span, Viewport
 from trainwatch_core.compare.charts import ChartOf, as_logged, chosen_charts, ruler_of
+from trainwatch_core.inspection.training_text.token_options import NO_TOKENS, TokenOptions
 from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.stability.alerts import Alert
 from trainwatch_core.watch.gpus import GpuReading
@@ -34,6 +35,7 @@ class ViewState:
     groups: tuple["Entry", ...] = ()  # while the leaderboard is grouped, the charts show these as bands
     gpu_history: deque[tuple[GpuReading, ...]] = field(default_factory=lambda: deque(maxlen=_GPU_HISTORY))
     root: Path = Path()  # where the Files tab starts
+    tokens: TokenOptions = NO_TOKENS  # how it reads training data
     chosen_name: str | None = None
     wanted_path: Path | None = None  # a log that was just opened, and comes to the front once it is read
     _overlay: dict[str, int] | None = None  # run names and their colours, once the user has chosen

@@ -1,11 +1,15 @@
 """Text to token ids, through either generation of the `tokenizers` library: transformers needs 0.2x, and 1.x is new."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.inspection.files import first_line
+
+_HUB_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "*chat_template*"]
 
 
 class EncodedText(Protocol):
@@ -21,24 +25,54 @@ class Encoder(Protocol):
     def __call__(self, texts: list[str], /, *, add_special_tokens: bool) -> Sequence[EncodedText]: ...
 
 
+@dataclass(frozen=True)
+class LoadedTokenizer:
+    encode: Encoder
+    decode: Callable[[list[int]], str]  # with the special tokens
+    added_tokens: dict[str, bool]  # and whether each is special
+
+
 def load_encoder(path_or_name: str) -> Encoder:
-    """From a tokenizer.json, its folder or a model on the Hub. It neither truncates nor pads."""
+    return load_tokenizer(tokenizer_file(path_or_name)).encode
+
+
+def tokenizer_file(path_or_name: str) -> Path:
+    """Of a tokenizer.json, its folder or a model on the Hub, whose few files about its tokenizer are then fetched."""
+    path = Path(path_or_name).expanduser()
+    if not path.exists() and not path_or_name.startswith((".", "/", "~")):
+        path = _downloaded(path_or_name)
+    file = path / "tokenizer.json" if path.is_dir() else path
+    if not file.exists():
+        raise TrainwatchError(f"{file}: does not exist")
+    return file
+
+
+def _downloaded(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    disable_progress_bars()
+    try:
+        return Path(snapshot_download(name, allow_patterns=_HUB_FILES))
+    except Exception as error:  # those of its HTTP library too
+        raise TrainwatchError(f"{name}: is no folder, and could not be fetched: {first_line(error)}") from error
+
+
+def load_tokenizer(file: Path) -> LoadedTokenizer:
+    """It neither truncates nor pads."""
     from tokenizers import Tokenizer
 
-    path = Path(path_or_name).expanduser()
-    file = path / "tokenizer.json" if path.is_dir() else path
-    if not file.exists() and (path.is_dir() or path_or_name.startswith((".", "/", "~"))):
-        raise TrainwatchError(f"{file}: does not exist")
     try:
-        return _encoder_of(Tokenizer.from_file(str(file)) if file.exists() else Tokenizer.from_pretrained(path_or_name))
+        tokenizer: Any = Tokenizer.from_file(str(file))
+        if hasattr(tokenizer, "compile"):  # 1.x
+            tokenizer.truncation = tokenizer.padding = None
+            tokenizer = tokenizer.compile()
+            encode, added = tokenizer.encode_batch, tokenizer.added_tokens
+        else:
+            tokenizer.no_truncation()
+            tokenizer.no_padding()
+            encode, added = tokenizer.encode_batch_fast, tokenizer.get_added_tokens_decoder()
     except Exception as error:  # the library raises nothing narrower
-        raise TrainwatchError(f"{path_or_name}: no tokenizer could be loaded: {first_line(error)}") from error
-
-
-def _encoder_of(tokenizer: Any) -> Encoder:
-    if hasattr(tokenizer, "compile"):  # 1.x
-        tokenizer.truncation = tokenizer.padding = None
-        return cast(Encoder, tokenizer.compile().encode_batch)
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return cast(Encoder, tokenizer.encode_batch_fast)
+        raise TrainwatchError(f"{file}: no tokenizer could be loaded: {first_line(error)}") from error
+    is_special = {token.content: token.special for token in added.values()}
+    return LoadedTokenizer(encode, partial(tokenizer.decode, skip_special_tokens=False), is_special)

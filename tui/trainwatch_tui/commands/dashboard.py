@@ -20,6 +20,7 @@ from trainwatch_tui.commands.options import (
     add_reading_options,
     session_from,
 )
+from trainwatch_tui.commands.token_flags import add_token_options, token_options
 
 if TYPE_CHECKING:
     from trainwatch_core.watch.hooks import Hooks
@@ -53,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_alert_options(parser)
     add_baseline_options(parser)
     add_reading_options(parser)
+    add_token_options(parser.add_argument_group("training data, in the Files tab"))
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -69,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     sources: list[str] = arguments.follow
     if path and not os.path.exists(path):  # noqa: PTH110 - this one never raises
         raise TrainwatchError(f"{path}: no such file or folder (--follow waits for a log to appear)")
-    if path and _is_log(path):
+    if path and not arguments.tokenizer and _is_log(path):
         sources, path = [str(path), *sources], None
     if arguments.snapshot and arguments.snapshot.suffix.lower() != ".svg":
         raise TrainwatchError(f"{arguments.snapshot}: a snapshot is an SVG picture, so its name must end in .svg")
@@ -136,6 +138,7 @@ def _build_app(
     gpus = None if arguments.demo else GpuReader()  # this machine's GPUs have nothing to do with a replay
     label = _label(sources, arguments)
     state = ViewState(view=Viewport(x=session.config.x_key or BY_STEP), own_charts=session.config.charts)
+    state.tokens = token_options(arguments)
     if not arguments.snapshot:
         follower, colours = Follower(session, hooks, arguments.fail_on, gpus), Console(force_terminal=True).color_system
         return TrainwatchApp(follower, label=label, root=root, tab=tab, colour_system=colours, state=state)

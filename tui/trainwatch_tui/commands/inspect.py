@@ -4,20 +4,19 @@ import argparse
 import json
 import math
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainwatch_core.common import strict_json
 from trainwatch_core.common.errors import TrainwatchError
+from trainwatch_tui.commands.token_flags import add_token_options, token_options, whole_from
 from trainwatch_tui.files.meter import meter
 
 if TYPE_CHECKING:
     from trainwatch_core.inspection.model import ModelReport
     from trainwatch_core.inspection.report import Report
     from trainwatch_core.inspection.tables.table import TableReport
-    from trainwatch_core.inspection.training_text.audit import Tokens
 
 _QUICKLY_READ_BYTES = 4_000_000
 _MODES = ("summary", "schema", "distribution", "outliers")
@@ -45,20 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tables.add_argument(
         "--z-threshold", type=_positive, metavar="Z", help="the |z| beyond which a row is an outlier (default: 3.0)"
     )
-    tables.add_argument("--row", type=_whole_from(0), metavar="N", help="print this row whole, counted from 0")
-    tables.add_argument(
-        "--tokenizer", metavar="PATH_OR_NAME", help="measure lengths in tokens: a folder, or a model on the Hub"
-    )
-    tables.add_argument("--max-tokens", type=_whole_from(1), metavar="N", help="count the rows that this would cut")
-
-
-def _whole_from(least: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
-        return int(text)
-
-    return parse
+    tables.add_argument("--row", type=whole_from(0), metavar="N", help="print this row whole, counted from 0")
+    add_token_options(tables)
 
 
 def _positive(text: str) -> float:
@@ -74,8 +61,6 @@ def run(arguments: argparse.Namespace) -> int:
     from trainwatch_core.inspection.model import ModelReport
     from trainwatch_core.inspection.tables.table import TableReport
 
-    if arguments.max_tokens and not arguments.tokenizer:
-        raise TrainwatchError("--max-tokens needs --tokenizer, a folder or a model's name")
     report = _opened(arguments)
     if isinstance(report, TableReport) and arguments.row is not None:
         _print_row(report, arguments)
@@ -101,6 +86,7 @@ def _opened(arguments: argparse.Namespace) -> "Report":
 def _print_row(report: "TableReport", arguments: argparse.Namespace) -> None:
     from trainwatch_core.inspection.tables.analysis import narrowed, with_shape
     from trainwatch_core.inspection.tables.rows import as_text, row_at
+    from trainwatch_core.inspection.training_text.row_detail import row_detail
     from trainwatch_tui.drawing.printer import LinePrinter
     from trainwatch_tui.files.row_pages import row_page
 
@@ -109,12 +95,13 @@ def _print_row(report: "TableReport", arguments: argparse.Namespace) -> None:
         row = row_at(report, arguments.row, progress)
     if arguments.columns:
         row = replace(row, record={column.key: row.record.get(column.key) for column in report.columns})
+    detail = row_detail(report, row, token_options(arguments))
     if arguments.json:
-        values = json.loads(as_text(row.record))
-        print(strict_json.dumps_verbatim({"schema": 1, "row": row.number, "values": values}))
+        described = {"schema": 1, "row": row.number, "values": json.loads(as_text(row.record))}
+        print(strict_json.dumps_verbatim(described | detail.to_json()))
     else:
         printer = LinePrinter()
-        printer.print(row_page(report, row, printer.layout, is_whole=True).lines())
+        printer.print(row_page(report, detail, printer.layout, is_whole=True).lines())
 
 
 def _model(report: "ModelReport", arguments: argparse.Namespace) -> "ModelReport":
@@ -122,8 +109,8 @@ def _model(report: "ModelReport", arguments: argparse.Namespace) -> "ModelReport
 
     if arguments.columns or arguments.mode not in (None, "summary"):
         raise TrainwatchError(f"{report.path}: --mode and --columns are for data files; for weights, use --stats")
-    if arguments.row is not None or arguments.tokenizer:
-        raise TrainwatchError(f"{report.path}: --row and --tokenizer are for data files")
+    if arguments.row is not None or arguments.tokenizer or arguments.max_tokens:
+        raise TrainwatchError(f"{report.path}: --row, --tokenizer and --max-tokens are for data files")
     if arguments.stats:
         with meter("Scanning") as progress:
             report = scan(report, progress, threads=min(4, os.cpu_count() or 1))
@@ -140,9 +127,8 @@ def _table(report: "TableReport", arguments: argparse.Namespace) -> "TableReport
     from trainwatch_core.inspection.tables.table import Z_THRESHOLD
     from trainwatch_tui.files.printed import Printer
 
-    scans = arguments.stats or arguments.tokenizer
+    scans = arguments.stats or arguments.tokenizer or arguments.max_tokens
     mode = arguments.mode or ("outliers" if arguments.z_threshold else "distribution" if scans else "summary")
-    tokens = _tokens(arguments) if arguments.tokenizer else None
     is_large = report.is_partial and report.size_bytes > _QUICKLY_READ_BYTES
     if report.is_partial:
         if is_large and (mode == "summary" or arguments.verbose):  # something to read while the rest is counted
@@ -153,7 +139,7 @@ def _table(report: "TableReport", arguments: argparse.Namespace) -> "TableReport
     report = analysis.with_shape(analysis.narrowed(report, arguments.columns) if arguments.columns else report)
     with meter("Scanning") as progress:
         if scans or mode == "distribution":
-            report = analysis.with_distributions(report, progress, tokens)
+            report = analysis.with_distributions(report, progress, token_options(arguments))
         if mode == "outliers":
             report = analysis.with_outliers(report, arguments.z_threshold or Z_THRESHOLD, progress)
         elif mode == "summary" or arguments.json:
@@ -164,10 +150,3 @@ def _table(report: "TableReport", arguments: argparse.Namespace) -> "TableReport
             print()
             Printer().first_rows(report)
     return report
-
-
-def _tokens(arguments: argparse.Namespace) -> "Tokens":
-    from trainwatch_core.inspection.training_text.audit import Tokens
-    from trainwatch_core.inspection.training_text.tokens import token_counter
-
-    return Tokens(token_counter(arguments.tokenizer), arguments.max_tokens)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import count
-from trainwatch_core.inspection.tables.table import Column, Distribution, TableReport
+from trainwatch_core.inspection.tables.table import DataColumn, Distribution, TableReport
 from trainwatch_tui.drawing.page import LazyPage, Page, PageLayout
 from trainwatch_tui.drawing.text import bar, block_width, fit, labelled, literal, side_by_side, widest
 from trainwatch_tui.files.figures import figure, histogram, percent
@@ -29,7 +29,7 @@ def distribution_page(report: TableReport, layout: PageLayout) -> Page:
     return LazyPage(lines, lambda line: band(line // _CARD_HEIGHT)[line % _CARD_HEIGHT])
 
 
-def _card(column: Column, report: TableReport, layout: PageLayout) -> list[Cells]:
+def _card(column: DataColumn, report: TableReport, layout: PageLayout) -> list[Cells]:
     shape = column.distribution
     as_categories = is_categorical(column, report)
     notes = [f"{count(column.nulls)} null"] if column.nulls else []
@@ -58,7 +58,7 @@ def _spread(shape: Distribution, layout: PageLayout) -> list[Cells]:
     return histogram(stats, layout.width, height, style, root=False) + figures
 
 
-def _top_values(column: Column, report: TableReport, layout: PageLayout) -> list[Cells]:
+def _top_values(column: DataColumn, report: TableReport, layout: PageLayout) -> list[Cells]:
     values = column.top_values[: _CARD_HEIGHT - 2]
     label_width = min(widest(value[:80] for value, _ in values), layout.width // 2)
     room = max(1, layout.width - label_width - 16)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.inspection.diff import Diff, compare_files
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.listing import TextPreview, preview_text
@@ -15,13 +16,15 @@ from trainwatch_core.inspection.readers import inspect, read_whole
 from trainwatch_core.inspection.report import FIRST_FEW, Report, Severity
 from trainwatch_core.inspection.scan import scan
 from trainwatch_core.inspection.tables.table import TableReport
+from trainwatch_core.inspection.training_text.token_options import TokenOptions
 
 if TYPE_CHECKING:
     from trainwatch_core.inspection.tables.rows import Row
     from trainwatch_core.inspection.training_text.overlap import Overlap
+    from trainwatch_core.inspection.training_text.row_detail import RowDetail
 
 # Up to these sizes a scan takes about a second, so it starts unasked.
-SCANNED_UNASKED = {"table": 50_000_000, "model": 500_000_000}
+SCANNED_UNASKED = {"table": 50_000_000, "tokens": 2_000_000, "model": 500_000_000}
 _PAGE_CELLS, _PAGE_ROWS = 40_000, 500
 
 
@@ -59,7 +62,7 @@ class Shown:
         return isinstance(content, ModelReport) and not content.scanned and bool(content.tensors)
 
 
-def opened(path: Path, glance: bool, z_threshold: float, progress: Progress) -> Iterator[Shown]:
+def opened(path: Path, glance: bool, z_threshold: float, tokens: TokenOptions, progress: Progress) -> Iterator[Shown]:
     from trainwatch_core.inputs.recognition import is_metrics_log
 
     content = _content_of(path, glance, progress)
@@ -74,8 +77,10 @@ def opened(path: Path, glance: bool, z_threshold: float, progress: Progress) -> 
         shown = next(paged(replace(shown, content=content, is_log=shown.is_log and not content.shape), progress))
     yield _prepared(shown)
     limit = SCANNED_UNASKED["table" if isinstance(content, TableReport) else "model"]
+    if isinstance(content, TableReport) and tokens.usable_on(content).tokenizer:
+        limit = SCANNED_UNASKED["tokens"]
     if shown.can_scan and isinstance(content, Report) and content.size_bytes <= limit:
-        yield from scanned(shown, z_threshold, progress)
+        yield from scanned(shown, z_threshold, tokens, progress)
 
 
 def _content_of(path: Path, glance: bool, progress: Progress) -> Report | TextPreview | Notice:
@@ -91,13 +96,25 @@ def _content_of(path: Path, glance: bool, progress: Progress) -> Report | TextPr
         return Notice(f"{error.path.name}: {error.cause}", "info" if is_ordinary else "error")
 
 
-def scanned(shown: Shown, z_threshold: float, progress: Progress) -> Iterator[Shown]:
+def scanned(shown: Shown, z_threshold: float, tokens: TokenOptions, progress: Progress) -> Iterator[Shown]:
     if isinstance(shown.content, ModelReport):
         yield _prepared(replace(shown, content=scan(shown.content, progress)))
     elif isinstance(shown.content, TableReport):
-        from trainwatch_core.inspection.tables.analysis import with_outliers
+        from trainwatch_core.inspection.tables.analysis import with_distributions, with_outliers, with_shape
 
-        yield replace(shown, content=with_outliers(read_whole(shown.content, progress), z_threshold, progress))
+        table = with_shape(read_whole(shown.content, progress))
+        table = table if table.profiled else with_distributions(table, progress, tokens.usable_on(table))
+        yield replace(shown, content=with_outliers(table, z_threshold, progress))
+
+
+def examined(table: TableReport, row: "Row", tokens: TokenOptions) -> "RowDetail":
+    """A tokenizer that cannot be used must not hide the row."""
+    from trainwatch_core.inspection.training_text.row_detail import RowDetail, row_detail
+
+    try:
+        return row_detail(table, row, tokens.usable_on(table))
+    except TrainwatchError as error:
+        return RowDetail(row, (str(error),))
 
 
 def listed(shown: Shown, choice: RowChoice, progress: Progress) -> Iterator[Shown]:

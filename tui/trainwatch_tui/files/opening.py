@@ -34,13 +34,13 @@ def opening(
             lines += wrap(problem_line(problem), layout.width, hang=2)
         elif seen[kind] == _SHOWN_OF_A_KIND + 1:
             lines.append(literal(f"  … and {totals[kind] - _SHOWN_OF_A_KIND:,} more like these", "quiet"))
-    return lines + _coverage(report, layout)
+    return lines + coverage(report.checked, report.not_checked, layout)
 
 
-def _coverage(report: Report, layout: PageLayout) -> list[Cells]:
+def coverage(checked: Sequence[str], not_checked: Sequence[str], layout: PageLayout) -> list[Cells]:
     """What a tick rests on, and what it does not."""
     lines = []
-    for label, items in (("Checked", report.checked), ("Not checked", report.not_checked)):
+    for label, items in (("Checked", checked), ("Not checked", not_checked)):
         if items:
             listed = literal(printable(", ".join(items)), "quiet")
             lines += wrap([(f"  {label}: ", ""), *listed], layout.width, hang=4)

@@ -2,41 +2,49 @@
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import plural
-from trainwatch_core.inspection.training_text.overlap import Match, Overlap, Shared
+from trainwatch_core.inspection.training_text.overlap import Leak, Overlap
 from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
 from trainwatch_tui.drawing.text import literal, shortened, stacked, wrap
 from trainwatch_tui.files.figures import percent
-from trainwatch_tui.files.opening import headline
+from trainwatch_tui.files.opening import coverage, headline
 
 _WIDEST_NAME = 24
 
 
 def overlap_page(overlap: Overlap, layout: PageLayout) -> Page:
     sizes = [f"{report.path.name} has {plural(report.rows, 'row')}" for report in (overlap.a, overlap.b)]
-    blocks = [headline("Shared", sizes, layout), _section(overlap, overlap.rows, "row", layout)]
-    if overlap.prompts:
-        blocks.append(_section(overlap, overlap.prompts, "prompt", layout))
+    lines = headline("Shared", sizes, layout) + wrap(_finding(overlap), layout.width, hang=2)
     unread = [problem for report in (overlap.a, overlap.b) for problem in report.problems if problem.lines]
-    blocks += [wrap(literal(f"▲ {each.subject} {each.message}", "warning"), layout.width, hang=2) for each in unread]
-    return Page(stacked(*blocks))
+    for problem in unread:
+        lines += wrap(literal(f"▲ {problem.subject} {problem.message}", "warning"), layout.width, hang=2)
+    lines += coverage(overlap.checked, overlap.not_checked, layout)
+    return Page(stacked(lines, _pairs(overlap, layout) if overlap.is_found else []))
 
 
-def _section(overlap: Overlap, shared: Shared, noun: str, layout: PageLayout) -> list[Cells]:
-    a, b = overlap.a.path.name, overlap.b.path.name
-    if not shared.count:
-        return wrap(literal(f"✔ No {noun} of {b} is in {a}", "ok"), layout.width, hang=2)
-    share, verb = percent(shared.count / overlap.b.rows), "is" if shared.count == 1 else "are"
-    finding = f"▲ {plural(shared.count, noun)} of {b} ({share}) {verb} also in {a}"
-    titles = [shortened(name, _WIDEST_NAME, keep_end=True) for name in (a, b)]
-    in_b = TableColumn[Match](titles[1], len(f"row {overlap.b.rows:,}"), lambda match: f"row {match.row_b:,}")
-    width = max(len(titles[0]), len(f"row {overlap.a.rows:,}"))
-    in_a = TableColumn[Match](titles[0], width, lambda match: f"row {match.row_a:,}", right=False)
-    quote = Filler[Match]("", lambda _, match: " ".join(match.text.split()), most=layout.width)
-    lines = [
-        *wrap(literal(finding, "warning"), layout.width, hang=2),
-        *Table(shared.first, in_b, [in_a], layout, quote).lines(),
-    ]
-    if left_out := shared.count - len(shared.first):
+def _finding(overlap: Overlap) -> Cells:
+    a, b, count = overlap.a.path.name, overlap.b.path.name, overlap.leaks.count
+    if not count:
+        return literal(f"✔ No row of {b} is in {a}", "ok")
+    near = overlap.near.count if overlap.near else 0
+    kinds = {"whole": overlap.rows.count, "by the prompt": count - overlap.rows.count - near, "nearly": near}
+    each = ", ".join(f"{amount:,} {how}" for how, amount in kinds.items() if amount)
+    share, verb = percent(count / overlap.b.rows), "is" if count == 1 else "are"
+    return literal(f"▲ {plural(count, 'row')} of {b} ({share}) {verb} also in {a}: {each}", "warning")
+
+
+def _pairs(overlap: Overlap, layout: PageLayout) -> list[Cells]:
+    a, b = (shortened(report.path.name, _WIDEST_NAME, keep_end=True) for report in (overlap.a, overlap.b))
+    in_b = TableColumn[Leak](b, len(f"row {overlap.b.rows:,}"), lambda leak: f"row {leak.row_b:,}")
+    width = max(len(a), len(f"row {overlap.a.rows:,}"))
+    in_a = TableColumn[Leak](a, width, lambda leak: f"row {leak.row_a:,}", right=False, need=3)
+    likeness = TableColumn[Leak]("", len("same prompt"), _likeness, right=False)
+    quote = Filler[Leak]("", lambda _, leak: " ".join(leak.text.split()), most=layout.width)
+    lines = list(Table(overlap.leaks.first, in_b, [in_a, likeness], layout, quote).lines())
+    if left_out := overlap.leaks.count - len(overlap.leaks.first):
         lines.append(literal(f"… and {left_out:,} more", "quiet"))
     return lines
+
+
+def _likeness(leak: Leak) -> Cells:
+    return literal(f"≈{leak.similarity:.0%} alike" if leak.similarity else f"same {leak.likeness}", "secondary")

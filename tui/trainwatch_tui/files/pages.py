@@ -36,6 +36,7 @@ _GUIDE = {
     "v": "next page of a report",
     "s": "scan every value: NaN, Inf, faulty rows",
     "m": "mark two models, or two data sets, to compare them",
+    "t": "take this model's tokenizer, to see data as the trainer will",
     "⌫": "go up a folder",
 }
 

@@ -1,9 +1,10 @@
 """The Files tab: a tree on the left, and the report on whatever it highlights on the right."""
 
+import asyncio
 import os
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from textual.message import Message
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.inspection.progress import Cancelled, Progress
 from trainwatch_core.inspection.tables.table import Z_THRESHOLD, TableReport
+from trainwatch_core.inspection.training_text.token_options import NO_TOKENS, TokenOptions
 from trainwatch_tui.files import loading
 from trainwatch_tui.files.file_tree import FileTree
 from trainwatch_tui.files.loading import Notice, RowChoice, Shown
@@ -52,6 +54,7 @@ class FilesPane(Horizontal):
         Binding("N", "step_row(-1)", "Previous row", show=False),
         Binding("s", "scan", "Scan", tooltip="Read every value: statistics, NaN, Inf and faulty rows"),
         Binding("m", "mark", "Diff", tooltip="Mark a model or a data set, then another to compare the two"),
+        Binding("t", "take_tokenizer", "Count and show tokens with this model's tokenizer", show=False),
         Binding("plus,equals_sign", "threshold(0.5)", "Raise z", show=False, tooltip="Raise the outlier threshold"),
         Binding("minus", "threshold(-0.5)", "Lower z", show=False, tooltip="Lower the outlier threshold"),
         Binding("r", "reload", "Reload", show=False, tooltip="Read the folders and the file again"),
@@ -68,12 +71,13 @@ class FilesPane(Horizontal):
         job: _Job
         news: Shown | float | None  # a result, how far the job is, or that it has ended
 
-    def __init__(self, root: Path, *, id: str | None = None) -> None:
+    def __init__(self, root: Path, tokens: TokenOptions = NO_TOKENS, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self._path = _absolute(root)
         self._tree, self._panel = FileTree(self._path), ReportPanel()
         self._job: _Job | None = None
         self._z_threshold = Z_THRESHOLD
+        self._tokens = tokens
         self._enter_is_pending = False
 
     def compose(self) -> ComposeResult:
@@ -102,7 +106,7 @@ class FilesPane(Horizontal):
 
     def _open(self, path: Path, glance: bool = True, delay: float = 0) -> None:
         self._path = path
-        self._start("scanning", partial(loading.opened, path, glance, self._z_threshold), delay=delay)
+        self._start("scanning", partial(loading.opened, path, glance, self._z_threshold, self._tokens), delay=delay)
 
     def _start(self, doing: str, work: Work, is_new: bool = True, delay: float = 0) -> None:
         self._cancel()
@@ -175,6 +179,16 @@ class FilesPane(Horizontal):
         if shown := self._settled:
             self._start("searching", partial(loading.listed, shown, message.choice), is_new=False)
 
+    @on(ReportPanel.RowOpened)
+    def _examine(self, message: ReportPanel.RowOpened) -> None:
+        """Beside any job, so that a scan goes on while rows are read."""
+
+        async def examine(table: TableReport) -> None:
+            self._panel.show_row_detail(await asyncio.to_thread(loading.examined, table, message.row, self._tokens))
+
+        if (shown := self._panel.shown) and isinstance(shown.content, TableReport):
+            self.run_worker(examine(shown.content), group="row", exclusive=True, exit_on_error=False)
+
     @property
     def _settled(self) -> Shown | None:
         """What the panel shows, unless that is about to be replaced."""
@@ -210,12 +224,12 @@ class FilesPane(Horizontal):
 
     def action_scan(self) -> None:
         if (shown := self._settled) and shown.can_scan:
-            self._start("scanning", partial(loading.scanned, shown, self._z_threshold), is_new=False)
+            self._start("scanning", partial(loading.scanned, shown, self._z_threshold, self._tokens), is_new=False)
 
     def action_threshold(self, step: float) -> None:
         if (shown := self._settled) and isinstance(shown.content, TableReport) and not shown.can_scan:
             self._z_threshold = max(0.5, self._z_threshold + step)
-            self._start("scanning", partial(loading.scanned, shown, self._z_threshold), is_new=False)
+            self._start("scanning", partial(loading.scanned, shown, self._z_threshold, self._tokens), is_new=False)
 
     def action_mark(self) -> None:
         marked = self._tree.marked
@@ -225,6 +239,11 @@ class FilesPane(Horizontal):
             self.show_diff(marked, self._path)
         else:
             self._show_hint()
+
+    def action_take_tokenizer(self) -> None:
+        folder = self._path if self._tree.current and self._tree.current.is_folder else self._path.parent
+        self._tokens = replace(self._tokens, tokenizer=str(folder))
+        self._panel.set_status(f"data is now read with the tokenizer of {folder.name}")
 
     def action_reload(self) -> None:
         self.reveal(self._path)

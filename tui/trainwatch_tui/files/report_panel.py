@@ -1,6 +1,7 @@
 """The right-hand side of the Files tab. On a tall screen the overview stays above the other pages."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from textual import events, on
 from textual.app import ComposeResult
@@ -20,6 +21,10 @@ from trainwatch_tui.files.pages import PageBuilder, ProblemPage, pages_of
 from trainwatch_tui.files.row_pages import RowsPage, row_page
 from trainwatch_tui.files.tensor_pages import first_unfolded
 from trainwatch_tui.widgets.layout import Vertical
+
+if TYPE_CHECKING:
+    from trainwatch_core.inspection.tables.rows import Row
+    from trainwatch_core.inspection.training_text.row_detail import RowDetail
 
 _TALL_FROM = 34
 _ROWS_AHEAD = 5
@@ -50,6 +55,12 @@ class ReportPanel(Vertical):
     class RowsChosen(Message):
         choice: RowChoice
 
+    @dataclass
+    class RowOpened(Message):
+        """It is drawn once `show_row_detail` has its faults and tokens."""
+
+        row: "Row"
+
     class PageChanged(Message):
         """What the keys do may have changed with it."""
 
@@ -60,6 +71,7 @@ class ReportPanel(Vertical):
         self._pages: dict[str, PageBuilder] = {}
         self._unfolded: set[str] = set()
         self._open_row: int | None = None  # its place among the listed rows
+        self._row_detail: RowDetail | None = None
         self._asks_for_number = False
         self._overview, self.view, self._detail = (FoldingView(id=name) for name in ("overview", "page", "detail"))
         self._detail.can_focus = self._detail.has_scrollbar = False
@@ -133,11 +145,20 @@ class ReportPanel(Vertical):
         self.post_message(self.RowsChosen(choice))
 
     def _show_row(self, place: int) -> None:
+        if self.shown is None:
+            return
+        if self._open_row is None:
+            self._row_detail = None
         self._open_row = place
-        self._draw(keep_place=False)
+        self.post_message(self.RowOpened(self.shown.rows[place]))
         self.post_message(self.PageChanged())
-        if self.shown and place + _ROWS_AHEAD >= len(self.shown.rows):
+        if place + _ROWS_AHEAD >= len(self.shown.rows):
             self.post_message(self.RowsWanted())
+
+    def show_row_detail(self, detail: "RowDetail") -> None:
+        if self.shown and self._open_row is not None and self.shown.rows[self._open_row] is detail.row:
+            self._row_detail = detail
+            self._draw(keep_place=False)
 
     def step_row(self, rows: int) -> None:
         if self.shown and self._open_row is not None and 0 <= self._open_row + rows < len(self.shown.rows):
@@ -204,8 +225,8 @@ class ReportPanel(Vertical):
             self._overview.can_focus = len(overview) + 2 > self.size.height // 2
             self._overview.border_title = inks_of(self.app).text(title)
             self._overview.show(overview, keep_place)
-        if self._open_row is not None and isinstance(content, TableReport):
-            page = row_page(content, self.shown.rows[self._open_row], layout)
+        if self._open_row is not None and self._row_detail and isinstance(content, TableReport):
+            page = row_page(content, self._row_detail, layout)
         else:
             page = self._pages[self._current](layout)
         if layout.query and not len(page):

@@ -3,17 +3,21 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.tables.rows import Row, as_text
-from trainwatch_core.inspection.tables.table import Column, TableReport, is_numeric
-from trainwatch_core.inspection.training_text.faults import FAULTS, faults_of
+from trainwatch_core.inspection.tables.table import DataColumn, TableReport, is_numeric
 from trainwatch_core.inspection.training_text.shapes import Example, Shape
 from trainwatch_core.inspection.training_text.turns import SIDES, Turn
 from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import GAP, Table, TableColumn
 from trainwatch_tui.drawing.text import block_width, labelled, literal, side_by_side, stacked, widest, wrap
+from trainwatch_tui.files.token_pages import row_tokens
+
+if TYPE_CHECKING:
+    from trainwatch_core.inspection.training_text.row_detail import RowDetail
 
 _MOST_COLUMNS = 500
 _ROWS_MEASURED = 50
@@ -22,6 +26,7 @@ _WIDEST_TEXT = 110  # longer lines are hard to read
 _SIDE_BY_SIDE_FROM = 70
 _SHORT_VALUE = 60
 _MOST_ON_SCREEN = 100_000  # characters of one value
+_MOST_TOKENS_ON_SCREEN = 20_000
 _INKS = {"system": "quiet", "user": "primary", "assistant": "secondary", "tool": "accent"}
 
 
@@ -40,13 +45,13 @@ class RowsPage(Table[Row]):
         super().__init__(rows, numbers, columns, replace(layout, clips=False), heading_ink="strong accent")
 
 
-def _width_needed(column: Column, rows: Sequence[Row]) -> int:
+def _width_needed(column: DataColumn, rows: Sequence[Row]) -> int:
     # Numbers are never cut short, and later rows may hold longer ones than the first.
     measured = [*rows[:_ROWS_MEASURED], *(rows[-500:] if is_numeric(column.dtype) else ())]
     return widest([column.name, *(row.cell(column.key) or "null" for row in measured)])
 
 
-def _table_column(column: Column, need: int, most: int) -> TableColumn[Row]:
+def _table_column(column: DataColumn, need: int, most: int) -> TableColumn[Row]:
     def cell(row: Row) -> Cells:
         value = row.cell(column.key)
         return literal("null", "quiet") if value is None else literal(value)
@@ -55,22 +60,21 @@ def _table_column(column: Column, need: int, most: int) -> TableColumn[Row]:
     return TableColumn(column.name, need if numeric else min(need, most), cell, right=numeric)
 
 
-def row_page(report: TableReport, row: Row, layout: PageLayout, is_whole: bool = False) -> Page:
+def row_page(report: TableReport, detail: "RowDetail", layout: PageLayout, is_whole: bool = False) -> Page:
     """Unless `is_whole`, a value that would take long to wrap is cut, and says so."""
-    drawer = _Drawer(None if is_whole else _MOST_ON_SCREEN, row.number)
-    shape, blocks = report.shape, []
+    row, shape = detail.row, report.shape
+    width = min(layout.width, _WIDEST_TEXT)
+    drawer = _TurnDrawer(None if is_whole else _MOST_ON_SCREEN, row.number)
     head = [literal(f"Row {row.number:,}", "strong")]
-    others = row.record
-    if shape and (example := shape.example(row.record)).every_turn:
-        others = {key: value for key, value in others.items() if key not in shape.columns}
+    head += [line for words in detail.warnings for line in wrap(literal(f"▲ {words}", "warning"), width, hang=2)]
+    most_tokens = None if is_whole else _MOST_TOKENS_ON_SCREEN
+    blocks = [row_tokens(tokens, detail.added_tokens, width, most_tokens) for tokens in detail.tokens]
+    if shape and not blocks and (example := shape.example(row.record)).every_turn:
         blocks = drawer.example(example, shape, layout.width)
-    if shape:
-        head += [
-            literal(f"▲ It has {FAULTS[fault]}", "warning") for fault in faults_of(shape.example(row.record), shape)
-        ]
+    drawn = (*shape.columns, *(shape.token_columns or ())) if shape and blocks else ()
+    others = {key: value for key, value in row.record.items() if key not in drawn}
     texts = {key: _spelled(value) for key, value in others.items()}
     short = {key: text for key, text in texts.items() if len(text) <= _SHORT_VALUE and "\n" not in text}
-    width = min(layout.width, _WIDEST_TEXT)
     blocks += [drawer.block(key, text, "accent", width) for key, text in texts.items() if key not in short]
     return Page(stacked(head + labelled(short.items(), layout.width), *blocks))
 
@@ -82,7 +86,7 @@ def _spelled(value: object) -> str:
     return "null" if value is None else as_text(value)
 
 
-class _Drawer:
+class _TurnDrawer:
     def __init__(self, most: int | None, row_number: int) -> None:
         self._room, self._row_number = most, row_number
 

@@ -4,33 +4,56 @@ from collections.abc import Callable, Sequence
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import count, plural, printable, size
-from trainwatch_core.inspection.tables.table import Column, Distribution, Outliers, TableReport
+from trainwatch_core.inspection.tables.table import DataColumn, Distribution, Outliers, TableReport
 from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import labelled, literal, plain, stacked, widest, wrap
 from trainwatch_tui.files.figures import bars, figure, percent
 from trainwatch_tui.files.opening import opening
+from trainwatch_tui.files.token_pages import limits_table
 
-_KINDS = {"chat": "conversations", "instruction": "instructions", "preference": "preference pairs", "text": "text"}
+_KINDS = {
+    "chat": "conversations",
+    "instruction": "instructions",
+    "preference": "preference pairs",
+    "text": "text",
+    "tokenized": "token ids",
+}
 _LENGTHS = {"p50": "median", "p95": "p95", "p99": "p99"}
 _MOST_SUMMARISED = 300  # on screen, where the schema page has them all
 
 
-def shown_columns(report: TableReport, layout: PageLayout) -> list[Column]:
+def shown_columns(report: TableReport, layout: PageLayout) -> list[DataColumn]:
     return [column for column in report.columns if layout.matches(column.name)]
 
 
 def table_opening(report: TableReport, layout: PageLayout, every_problem: bool = False) -> list[Cells]:
     rows = f"about {count(report.rows)} rows" if report.is_partial else plural(report.rows, "row")
     figures = [*([_KINDS[report.shape.kind]] if report.shape else []), rows, plural(len(report.columns), "column")]
-    all_clear = "No faulty, repeated or overlong rows" if report.shape else "No NaN or Inf in any column"
-    lines = opening(report, figures, all_clear if report.profiled else None, layout, every_problem)
-    if not report.profiled:
-        read = "Only the start was read" if report.is_partial else "The values were not checked"
-        lines += wrap(literal(f"· {read}: --stats, or s in the Files tab, scans them all", "quiet"), layout.width, 2)
-    if (cut := report.truncation) and not cut.cut:
-        lines.append(literal(f"✔ Every row fits in {cut.max_tokens:,} tokens", "ok"))
-    return lines + labelled([*_row_lengths(report), *report.facts], layout.width)
+    lines = opening(report, figures, _all_clear(report) if report.profiled else None, layout, every_problem)
+    facts = labelled([*_row_lengths(report), *_token_totals(report), *report.facts], layout.width)
+    return stacked(lines + facts, limits_table(report, layout))
+
+
+def _all_clear(report: TableReport) -> str:
+    if not report.shape:
+        return "No NaN or Inf in any column"
+    words = "No faulty, repeated or overlong rows"
+    is_as_in_training = not report.shape.needs_template or (report.tokens and report.tokens.template)
+    if report.truncation and is_as_in_training:
+        words += f", and every row fits in {report.truncation.max_tokens:,} tokens"
+    return words
+
+
+def _token_totals(report: TableReport) -> list[tuple[str, str]]:
+    totals = report.tokens
+    if not totals or not totals.total:
+        return []
+    supervised = f"{totals.supervised:,} supervised ({percent(totals.supervised / totals.total)})"
+    facts = [("Tokens", f"{totals.total:,}, {supervised}")]
+    if report.shape and not report.shape.token_columns:
+        facts.append(("Template", totals.template or "none"))
+    return facts
 
 
 def _row_lengths(report: TableReport) -> list[tuple[str, str]]:
@@ -49,32 +72,32 @@ def table_overview(report: TableReport, layout: PageLayout) -> list[Cells]:
     return stacked(table_opening(report, layout), lines)
 
 
-def _name_field(columns: Sequence[Column]) -> TableColumn[Column]:
+def _name_field(columns: Sequence[DataColumn]) -> TableColumn[DataColumn]:
     return TableColumn("Column", widest(column.name for column in columns), lambda column: literal(column.name))
 
 
-def _type_field(columns: Sequence[Column], layout: PageLayout, most: int) -> TableColumn[Column]:
+def _type_field(columns: Sequence[DataColumn], layout: PageLayout, most: int) -> TableColumn[DataColumn]:
     width = widest((column.dtype for column in columns), 4)
     width = min(width, most) if layout.clips else width
     return TableColumn("Type", width, lambda column: literal(column.dtype, "secondary"), right=False, need=9)
 
 
-def summary_page(report: TableReport, columns: Sequence[Column], layout: PageLayout) -> Page:
+def summary_page(report: TableReport, columns: Sequence[DataColumn], layout: PageLayout) -> Page:
     width = 24 if layout.width >= 70 else 16
 
-    def nulls(column: Column) -> Cells:
+    def nulls(column: DataColumn) -> Cells:
         if not column.nulls:
             return literal("?" if column.nulls is None else "0", "quiet")
         return literal(f"{column.nulls:,} ({percent(column.nulls / max(1, report.rows))})")
 
-    def shape_of(column: Column) -> Distribution | None:
+    def shape_of(column: DataColumn) -> Distribution | None:
         shape = column.distribution
         return shape if shape and shape.stats.finite and not is_categorical(column, report) else None
 
-    def measured(name: str) -> Callable[[Column], str]:
+    def measured(name: str) -> Callable[[DataColumn], str]:
         return lambda column: figure(getattr(shape.stats, name)) if (shape := shape_of(column)) else ""
 
-    def spread(column: Column) -> Cells:
+    def spread(column: DataColumn) -> Cells:
         if shape := shape_of(column):
             if shape.of == "values":
                 return bars(shape.stats, width, 1, "primary", root=False)[0]
@@ -92,7 +115,7 @@ def summary_page(report: TableReport, columns: Sequence[Column], layout: PageLay
     return Table(columns, _name_field(columns), fields, layout)
 
 
-def is_categorical(column: Column, report: TableReport) -> bool:
+def is_categorical(column: DataColumn, report: TableReport) -> bool:
     """Text in which hardly any value repeats is better described by its lengths."""
     distinct = column.distinct or 0
     return 0 < distinct <= max(10, (report.rows - (column.nulls or 0)) // 2)
@@ -121,7 +144,7 @@ def outlier_page(report: TableReport, layout: PageLayout) -> Page:
     return Page(lines)
 
 
-def _outlier_lines(column: Column, outliers: Outliers, layout: PageLayout, most: int) -> list[Cells]:
+def _outlier_lines(column: DataColumn, outliers: Outliers, layout: PageLayout, most: int) -> list[Cells]:
     stats = column.distribution.stats if column.distribution else None
     notes = [f"mean {figure(stats.mean)}, std {figure(stats.std)}"] if stats and stats.finite else []
     notes += [f"{stats.nan + stats.inf:,} NaN/Inf left out"] if stats and stats.finite < stats.count else []

@@ -12,7 +12,7 @@ class Files(FilesPane, Pane):
 
     @classmethod
     def for_state(cls, state: ViewState) -> Self:
-        return cls(state.root)
+        return cls(state.root, state.tokens)
 
     def draw_all(self, restyled: bool) -> None:
         """It draws itself, as its reports arrive."""

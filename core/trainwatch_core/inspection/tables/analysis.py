@@ -3,21 +3,26 @@
 import difflib
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.report import Problem
-from trainwatch_core.inspection.tables.chunks import Chunk, plain
+from trainwatch_core.inspection.tables.chunks import Chunk, plain, read_ahead
 from trainwatch_core.inspection.tables.rows import rows_from
-from trainwatch_core.inspection.tables.table import Column, Outlier, Outliers, TableReport, is_numeric, reading_table
+from trainwatch_core.inspection.tables.table import (
+    DataColumn,
+    Outlier,
+    Outliers,
+    TableReport,
+    is_numeric,
+    reading_table,
+)
 from trainwatch_core.inspection.training_text.shapes import SAMPLE_ROWS, shape_of
-
-if TYPE_CHECKING:
-    from trainwatch_core.inspection.training_text.audit import Tokens
+from trainwatch_core.inspection.training_text.token_options import NO_TOKENS, TokenOptions
 
 MOST_OUTLIER_ROWS = 10_000
 _FURTHEST = 20
@@ -65,31 +70,34 @@ def with_nulls(report: TableReport, progress: Progress) -> TableReport:
     return replace(report, columns=tuple(columns))
 
 
-def with_distributions(report: TableReport, progress: Progress, tokens: "Tokens | None" = None) -> TableReport:
+def with_distributions(report: TableReport, progress: Progress, tokens: TokenOptions = NO_TOKENS) -> TableReport:
     """Training text is also checked for what would spoil training."""
-    from trainwatch_core.inspection.tables.profile import MOST_SAMPLED, Profile  # loads polars
+    from trainwatch_core.inspection.tables.profile import MOST_SAMPLED, ColumnProfile  # loads polars
     from trainwatch_core.inspection.training_text.audit import Audit
 
     report = with_shape(report)
-    if tokens and not report.shape:
-        raise FileError(report.path, "has no conversations, prompts with replies or text column to count tokens in")
-    audit = Audit(report, report.shape, tokens) if report.shape else None
+    tokens.check_use_on(report)
     sample_size = min(MOST_SAMPLED, _MOST_SAMPLED_IN_ALL // max(1, len(report.columns)))
-    profiles = [Profile(sample_size) for _ in report.columns]
-    with reading_table(report.path, report.format):
+    profiles = [ColumnProfile(sample_size) for _ in report.columns]
+    with reading_table(report.path, report.format), ExitStack() as processes:
+        audit = report.shape and Audit(report, report.shape, tokens, processes)
         for chunk in _chunks(report, report.columns, progress):
             for profile, array in zip(profiles, chunk.arrays, strict=True):
                 profile.add(array)
             if audit:
-                audit.add(chunk.records())
+                audit.add(chunk, progress)
     columns = tuple(profile.describe(column) for profile, column in zip(profiles, report.columns, strict=True))
     problems = [
         Problem("warning", "nonfinite", column.name, shape.stats.nonfinite_in_words)
         for column in columns
         if (shape := column.distribution) and shape.stats.finite < shape.stats.count
     ]
-    report = replace(report, columns=columns, problems=(*report.problems, *problems), profiled=True)
-    return audit.applied_to(report) if audit else report
+    checked = ("the types of all columns", "NaN and Inf")
+    report = replace(report, columns=columns, problems=(*report.problems, *problems), profiled=True, checked=checked)
+    if audit:
+        return audit.applied_to(replace(report, not_checked=()))
+    has_text = not all(is_numeric(column.dtype) for column in columns)
+    return replace(report, not_checked=("rows as training text (no known shape)",) if has_text else ())
 
 
 @np.errstate(all="ignore")
@@ -125,8 +133,8 @@ def with_outliers(report: TableReport, z_threshold: float, progress: Progress) -
     return replace(report, columns=columns, z_threshold=z_threshold)
 
 
-def _chunks(report: TableReport, columns: Sequence[Column], progress: Progress) -> Iterator[Chunk]:
+def _chunks(report: TableReport, columns: Sequence[DataColumn], progress: Progress) -> Iterator[Chunk]:
     progress.begin(report.rows)
-    for chunk in report.chunks([column.position for column in columns]) if columns else ():
+    for chunk in read_ahead(report.chunks([column.position for column in columns])) if columns else ():
         yield chunk
         progress.advance(len(chunk))

@@ -10,7 +10,7 @@ from trainwatch_core.inspection.files import stamp_of_content
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.tables.chunks import ArrowChunk, Chunk, validated
 from trainwatch_core.inspection.tables.table import (
-    Column,
+    DataColumn,
     TableReport,
     check_width,
     dtype_name,
@@ -40,7 +40,7 @@ def read_arrow(path: Path, glance: bool, progress: Progress) -> TableReport:
             if is_partial := glance and position > _GLANCE_BYTES:
                 break
         columns = keyed(
-            Column(
+            DataColumn(
                 index,
                 field.name,
                 dtype_name(field.type),

@@ -1,12 +1,14 @@
 """A data file is read a chunk at a time. A chunk gives its rows as columns to measure, or as records to read."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
 Record = dict[str, Any]
+Item = TypeVar("Item")
 _RECORDS_AT_ONCE = 256  # as Python objects, rows take many times the memory
 
 
@@ -41,6 +43,15 @@ class ArrowChunk:
             columns = [_values(plain(array.slice(first, _RECORDS_AT_ONCE))) for array in self.arrays]
             for values in zip(*columns, strict=True):
                 yield dict(zip(self.keys, values, strict=True))
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Makes the next on another thread while this one is used. Arrow and polars let go of the interpreter."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
 
 
 def validated(array: Any) -> Any:

@@ -15,10 +15,10 @@ from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.report import Problem
-from trainwatch_core.inspection.tables.chunks import ArrowChunk, Chunk, Record
+from trainwatch_core.inspection.tables.chunks import ArrowChunk, Chunk, Record, read_ahead
 from trainwatch_core.inspection.tables.csv_rows import CellColumns, CsvRows
 from trainwatch_core.inspection.tables.csv_types import CsvColumn
-from trainwatch_core.inspection.tables.table import Column, TableReport, dtype_name, keyed
+from trainwatch_core.inspection.tables.table import DataColumn, TableReport, dtype_name, keyed
 from trainwatch_core.inspection.tables.text_stream import TextFile
 
 _MOST_LEFT_OUT = 0.1  # of the rows; with more, the header or the delimiter is likelier to be at fault
@@ -27,7 +27,7 @@ _TOTALS = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _TypedColumn:
     key: str
     index: int
     type: CsvColumn
@@ -37,7 +37,7 @@ class _Wanted:
 @dataclass(frozen=True)
 class _CsvChunk:
     cells: CellColumns
-    wanted: list[_Wanted]
+    wanted: list[_TypedColumn]
 
     def __len__(self) -> int:
         return len(self.cells[0])
@@ -65,7 +65,7 @@ def read_csv(path: Path, glance: bool, progress: Progress) -> TableReport:
     with file.open() as stream:
         rows = CsvRows(stream, dialect)
         types = [CsvColumn(dialect.decimal_comma) for _ in rows.header]
-        for cells in stream.surveyed(rows.chunks(), glance, progress):
+        for cells in read_ahead(stream.surveyed(rows.chunks(), glance, progress)):
             for column, its_cells in zip(types, cells, strict=True):
                 column.add(its_cells)
             count, last_label = count + len(cells[0]), cells[0][-1]
@@ -74,7 +74,7 @@ def read_csv(path: Path, glance: bool, progress: Progress) -> TableReport:
     # An unnamed, empty column is a spreadsheet's margin.
     indices = [index for index, name in enumerate(rows.header) if name or types[index].filled]
     columns = keyed(
-        Column(
+        DataColumn(
             position,
             rows.header[index] or f"column_{index + 1}",
             dtype_name(types[index].typed(pl.Series(dtype=pl.String)).to_arrow().type),
@@ -84,7 +84,7 @@ def read_csv(path: Path, glance: bool, progress: Progress) -> TableReport:
     )
     # Types that were judged on a part might not fit the rest, so a glance gives text.
     described = [
-        _Wanted(column.key, index, types[index], is_text=is_partial or column.dtype == "String")
+        _TypedColumn(column.key, index, types[index], is_text=is_partial or column.dtype == "String")
         for column, index in zip(columns, indices, strict=True)
     ]
 

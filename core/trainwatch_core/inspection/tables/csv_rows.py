@@ -121,16 +121,17 @@ class CsvRows:
         """Empty rows, and the header that files joined end to end repeat. In a file of one column, both are values."""
         if len(columns) == 1:
             return columns
-        fillers = pl.concat([_rows_equal_to(columns, [""] * len(columns)), _rows_equal_to(columns, self.header)])
+        suspects = columns[0].str.strip_chars().is_in(["", self.header[0]]).arg_true()
+        fillers = pl.concat([_equal_to(cells, columns, suspects) for cells in ([""] * len(columns), self.header)])
         if fillers.is_empty():
             return columns
         is_kept = pl.repeat(True, len(columns[0]), eager=True).scatter(fillers, False)
         return [column.filter(is_kept) for column in columns]
 
 
-def _rows_equal_to(columns: CellColumns, cells: list[str]) -> pl.Series:
-    rows = columns[0].str.contains(rf"^\s*{pl.escape_regex(cells[0])}\s*$").arg_true()
-    for column, cell in zip(columns[1:], cells[1:], strict=True):
+def _equal_to(cells: list[str], columns: CellColumns, rows: pl.Series) -> pl.Series:
+    """Those of the rows that hold just these cells."""
+    for column, cell in zip(columns, cells, strict=True):
         if rows.is_empty():
             break
         rows = rows.filter(column.gather(rows).str.strip_chars() == cell)

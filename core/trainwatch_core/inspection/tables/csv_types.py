@@ -79,7 +79,8 @@ class CsvColumn:
         return True
 
     def _look_for_leading_zeros(self, cells: pl.Series) -> None:
-        self._has_leading_zeros |= cells.filter(cells.str.starts_with("0")).str.contains(r"^0\d+$").any()
+        zero_then_digit = (cells >= "00") & (cells < "0:")  # several times quicker than the pattern
+        self._has_leading_zeros |= cells.filter(zero_then_digit).str.contains(r"^0\d+$").any()
 
     def _add_spelled(self, cells: pl.Series) -> None:
         if not cells.count():

@@ -20,7 +20,7 @@ from trainwatch_core.inspection.tables.parquet_file import read_parquet_with
 from trainwatch_core.inspection.tables.parquet_footers import FooterReader
 from trainwatch_core.inspection.tables.rows import as_text
 from trainwatch_core.inspection.tables.shard_columns import check_alike, differences
-from trainwatch_core.inspection.tables.table import Column, TableReport, check_width, is_numeric
+from trainwatch_core.inspection.tables.table import DataColumn, TableReport, check_width, is_numeric
 
 Reader = Callable[[Path, bool, Progress], TableReport]
 _SHARDS_GLANCED_AT, _FOOTERS_GLANCED_AT = 2, 200
@@ -34,7 +34,7 @@ class _ShardChunk:
 
     chunk: Chunk
     own_keys: list[str]
-    columns: list[Column]
+    columns: list[DataColumn]
     mixed: set[str]
 
     def __len__(self) -> int:
@@ -114,14 +114,14 @@ def _missing_shards(folder: Path, files: list[Path]) -> Iterator[Problem]:
             yield Problem("warning", "missing_shard", folder.name, message)
 
 
-def _joined_columns(shards: list[TableReport], is_partial: bool) -> tuple[tuple[Column, ...], set[str]]:
+def _joined_columns(shards: list[TableReport], is_partial: bool) -> tuple[tuple[DataColumn, ...], set[str]]:
     """With the keys of those whose types cannot be reconciled."""
-    parts: dict[str, list[tuple[Column, int]]] = {}
+    parts: dict[str, list[tuple[DataColumn, int]]] = {}
     for shard in shards:
         for column in shard.columns:
             parts.setdefault(column.key, []).append((column, shard.rows))
     total = sum(shard.rows for shard in shards)
-    columns: list[Column] = []
+    columns: list[DataColumn] = []
     mixed = set()
     for key, found in parts.items():
         dtypes = list(dict.fromkeys(column.dtype for column, rows in found if column.nulls != rows))

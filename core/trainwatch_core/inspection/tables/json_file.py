@@ -26,7 +26,7 @@ from trainwatch_core.inspection.tables.chunks import Chunk, Record, storable
 from trainwatch_core.inspection.tables.json_records import records_of_array, records_of_lines
 from trainwatch_core.inspection.tables.json_types import JsonField
 from trainwatch_core.inspection.tables.row_tally import RowTally
-from trainwatch_core.inspection.tables.table import Column, TableReport, check_width, field_kinds
+from trainwatch_core.inspection.tables.table import DataColumn, TableReport, check_width, field_kinds
 from trainwatch_core.inspection.tables.text_stream import ARROW_TASK_BYTES, BLOCK_BYTES, LineBlock, TextFile, TextStream
 
 _CHUNK_ROWS, _CHUNK_CELLS = 20_000, 2_000_000
@@ -81,7 +81,7 @@ class _Survey:
             self.filled[key] += len(values) - values.count(None)
         every_field = [inner for field in self.fields.values() for inner in field.with_inner_fields()]
         for field in every_field:
-            if field.is_mixed:
+            if len(field.kinds_in_words) > 1:
                 rows = [row for row, record in enumerate(records, self.rows) if field.changes_type_in(record)]
                 self._changed_rows[field].add(rows)
         self.field_count = len(every_field)
@@ -91,6 +91,8 @@ class _Survey:
 
     def problems(self) -> Iterator[Problem]:
         for field, rows in self._changed_rows.items():
+            if not field.is_mixed:  # numbers, with "nan" among them
+                continue
             first, *others = field.kinds_in_words
             message = f"changes its type: it begins as {first}, but is {' or '.join(others)} in {rows.in_words}"
             yield rows.problem("mixed_types", field.path, message)
@@ -160,7 +162,7 @@ def read_json(path: Path, glance: bool, progress: Progress) -> TableReport:
         rows=round(survey.rows / stream.share_read),
         is_partial=is_partial,
         columns=tuple(
-            Column(
+            DataColumn(
                 position,
                 key,
                 field.dtype,

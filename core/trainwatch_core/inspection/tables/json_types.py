@@ -108,7 +108,9 @@ class JsonField:
     @property
     def unsurprising_type(self) -> Any:
         """Values that Arrow can read as this tell nothing new of the field."""
-        name = self._name or _NAMES[next(iter(self._kinds))]
+        name = self._name or ""
+        if len(self.kinds_in_words) > 1:  # each row that differs from the first is to be counted
+            name = _NAMES[next(iter(self._kinds))].replace("Int64", "Float64")
         if name in ("List", "Object") and not self._is_opaque:
             inner = {step: field.unsurprising_type for step, field in self._inner.items()}
             return _nested_type(name, inner)

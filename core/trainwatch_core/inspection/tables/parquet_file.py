@@ -13,7 +13,7 @@ from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.tables.chunks import ArrowChunk, Chunk, validated
 from trainwatch_core.inspection.tables.parquet_footers import FooterReader, Leaf
 from trainwatch_core.inspection.tables.table import (
-    Column,
+    DataColumn,
     TableReport,
     check_width,
     dtype_name,
@@ -22,6 +22,8 @@ from trainwatch_core.inspection.tables.table import (
     reading_table,
     rows_in_a_chunk,
 )
+
+_BYTES_OF_A_VALUE = 8
 
 
 def read_parquet(path: Path, glance: bool, progress: Progress) -> TableReport:
@@ -42,8 +44,8 @@ def read_parquet_with(footers: FooterReader, path: Path) -> TableReport:
             _column(index, field, [stored[leaf] for leaf in leaves[index]]) for index, field in enumerate(schema)
         )
     rows = sum(group.num_rows for group in groups)  # the footer's own total is sometimes a wrong zero
-    row_bytes = max(sum(group.total_byte_size for group in groups) // max(rows, 1), 8 * footer.num_columns, 1)
-    batch_rows = rows_in_a_chunk(row_bytes)
+    decoded_bytes = _BYTES_OF_A_VALUE * sum(leaf.values for leaf in stored)  # a mask is stored in next to none
+    batch_rows = rows_in_a_chunk(max(sum(group.total_byte_size for group in groups), decoded_bytes) // max(rows, 1))
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         ordered, keys = sorted(positions), [columns[position].key for position in positions]
@@ -84,11 +86,11 @@ def _leaf_count(arrow_type: Any) -> int:
     return sum(_leaf_count(stored.field(index).type) for index in range(stored.num_fields)) or 1
 
 
-def _column(position: int, field: Any, leaves: list[Leaf]) -> Column:
+def _column(position: int, field: Any, leaves: list[Leaf]) -> DataColumn:
     is_nested = pa.types.is_nested(getattr(field.type, "storage_type", field.type))  # its leaves count inner nulls too
     storage = {
         "compression": "/".join(sorted({codec for leaf in leaves for codec in leaf.codecs})),
         "size_bytes": sum(leaf.size_bytes for leaf in leaves),
     }
     nulls, kinds = None if is_nested else leaves[0].nulls, field_kinds(field.name, field.type)
-    return Column(position, field.name, dtype_name(field.type), nulls, storage, kinds)
+    return DataColumn(position, field.name, dtype_name(field.type), nulls, storage, kinds)

@@ -15,6 +15,7 @@ from subprocess import DEVNULL, PIPE
 class Leaf:
     codecs: list[str]
     size_bytes: int
+    values: int
     nulls: int | None
 
 
@@ -57,6 +58,7 @@ def _leaves(path: Path) -> list[Leaf]:
             Leaf(
                 codecs=sorted({chunk.compression.lower() for chunk in chunks}),
                 size_bytes=sum(chunk.total_compressed_size for chunk in chunks),
+                values=sum(chunk.num_values for chunk in chunks),
                 nulls=sum(known.null_count for known in statistics) if has_nulls_counted else None,
             )
         )

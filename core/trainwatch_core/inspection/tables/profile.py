@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from trainwatch_core.inspection.statistics import Accumulator
 from trainwatch_core.inspection.tables.chunks import plain, value_of
-from trainwatch_core.inspection.tables.table import Column, Distribution
+from trainwatch_core.inspection.tables.table import DataColumn, Distribution
 
 MOST_DISTINCT = 10_000
 MOST_SAMPLED = 200_000
@@ -27,11 +27,11 @@ def numbers_in(array: Any) -> NDArray[np.float64]:
     return values
 
 
-class Profile:
+class ColumnProfile:
     def __init__(self, sample_size: int) -> None:
         self._nulls = 0
         self._measures: str | None = None
-        self._numbers = Measure(sample_size)
+        self._numbers = NumberSummary(sample_size)
         self._counted_characters = 0
         self._counts: Counter[str] | None = Counter()  # None beyond MOST_DISTINCT
         self._extremes: list[Any] = []
@@ -70,7 +70,7 @@ class Profile:
         if max(counted.height, len(self._counts)) > MOST_DISTINCT or is_bulky:
             self._counts = None
 
-    def describe(self, column: Column) -> Column:
+    def describe(self, column: DataColumn) -> DataColumn:
         column = replace(column, nulls=self._nulls)
         if self._measures:
             column = replace(column, distribution=self._numbers.distribution(self._measures))
@@ -82,7 +82,7 @@ class Profile:
         return column
 
 
-class Measure:
+class NumberSummary:
     """Exact moments. Quantiles are of every value until there are too many, and then of a uniform sample."""
 
     def __init__(self, most: int = MOST_SAMPLED) -> None:

@@ -44,6 +44,18 @@ class Truncation:
 
 
 @dataclass(frozen=True)
+class TokenTotals:
+    total: int
+    supervised: int
+    template: str | None  # the file that it came from, if rows were rendered through one
+    limits: tuple[tuple[Truncation, int], ...]  # what each would cut, and the supervised tokens that it would lose
+
+    def to_json(self) -> dict[str, Any]:
+        limits = [{**vars(cut), "lost_supervised": lost} for cut, lost in self.limits]
+        return {**vars(self), "limits": limits}
+
+
+@dataclass(frozen=True)
 class Outlier:
     row: int
     value: float
@@ -58,7 +70,7 @@ class Outliers:
 
 
 @dataclass(frozen=True)
-class Column:
+class DataColumn:
     position: int
     name: str
     dtype: str
@@ -95,12 +107,14 @@ class Column:
 class TableReport(Report):
     kind: str = "table"
     rows: int
-    columns: tuple[Column, ...]
+    columns: tuple[DataColumn, ...]
     chunks: Chunks = field(compare=False, repr=False)
     is_partial: bool = False  # only the start was read, and `rows` is an estimate
     shape: Shape | None = None  # of training text
     lengths: Distribution | None = None  # of the text of whole rows
     truncation: Truncation | None = None
+    tokens: TokenTotals | None = None
+    not_checked: tuple[str, ...] = ("the values (--stats, or s in the Files tab, scans them all)",)
     row_groups: tuple[int, ...] | None = None  # the rows in each
     profiled: bool = False
     z_threshold: float | None = None
@@ -112,6 +126,8 @@ class TableReport(Report):
             described["lengths"] = self.lengths.to_json()
         if self.truncation:
             described["truncation"] = vars(self.truncation)
+        if self.tokens:
+            described["tokens"] = self.tokens.to_json()
         if self.row_groups is not None:
             described["row_groups"] = self.row_groups
         if self.z_threshold is not None:
@@ -133,7 +149,7 @@ def reading_table(path: Path, format_name: str) -> Iterator[None]:
             raise FileError(path, f"is not a valid {format_name} file: {first_line(error)}") from error
 
 
-def keyed(columns: Iterable[Column]) -> tuple[Column, ...]:
+def keyed(columns: Iterable[DataColumn]) -> tuple[DataColumn, ...]:
     """Columns may share a name, but not a key."""
     seen: Counter[str] = Counter()
     distinct = []

@@ -49,13 +49,15 @@ class TextFile:
     @contextmanager
     def _bytes(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
         with reading_table(self.path, self.codec or "text"), self.path.open("rb") as stored:
-            yield stored, pa.input_stream(stored, self.codec)
+            yield stored, pa.CompressedInputStream(stored, self.codec) if self.codec else stored
 
     @contextmanager
     def open(self) -> Iterator["TextStream"]:
         with self._bytes() as (stored, content):
             content.read(len(self._mark))
-            yield TextStream(self, stored, pa.transcoding_input_stream(content, self._encoding, "utf_8"))
+            if self._encoding != "utf_8":
+                content = pa.transcoding_input_stream(pa.input_stream(content), self._encoding, "utf_8")
+            yield TextStream(self, stored, content)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,10 @@
 """Rows that are the same, found through a 64-bit hash of each: 8 bytes a row, and 8 more while they are sorted."""
 
-import json
 import re
 from array import array
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import orjson
+from numpy.typing import NDArray
 
 from trainwatch_core.inspection.report import FIRST_FEW
 
@@ -20,24 +17,12 @@ def is_identifier(column: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(column))
 
 
-def hash_of(values: Sequence[Any]) -> int:
-    """Comparable only within one process."""
-    try:
-        return hash(orjson.dumps(values, default=_stand_in, option=orjson.OPT_SORT_KEYS))
-    except orjson.JSONEncodeError:  # half a surrogate pair, or a huge integer
-        return hash(json.dumps(values, default=_stand_in, sort_keys=True))
-
-
-def _stand_in(value: Any) -> object:
-    return hash(value) if isinstance(value, bytes) else str(value)
-
-
 class Duplicates:
     def __init__(self) -> None:
         self._hashes = array("q")
 
-    def add(self, row_hash: int) -> None:
-        self._hashes.append(row_hash)
+    def add(self, row_hashes: NDArray[np.uint64]) -> None:
+        self._hashes.frombytes(row_hashes.tobytes())
 
     def found(self) -> tuple[int, list[int]]:
         """How many rows repeat an earlier one, and the first few of them."""

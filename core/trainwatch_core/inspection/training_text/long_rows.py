@@ -1,7 +1,9 @@
 """Rows that are far longer than the rest."""
 
-import heapq
 from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
 
 _KEPT = 100_000
 _LEAST_LENGTH = 1_000  # characters; no shorter row troubles any model
@@ -19,11 +21,15 @@ class LongRows:
     """Keeps the longest rows, since what is too long is known only at the end."""
 
     def __init__(self) -> None:
-        self._longest: list[tuple[int, int]] = []
+        self._rows = self._lengths = np.empty(0, np.int64)
 
-    def add(self, row: int, length: int) -> None:
-        if length > _LEAST_LENGTH:
-            (heapq.heappush if len(self._longest) < _KEPT else heapq.heappushpop)(self._longest, (length, row))
+    def add(self, first_row: int, lengths: NDArray[np.int64]) -> None:
+        places = np.flatnonzero(lengths > _LEAST_LENGTH)
+        self._rows = np.concatenate([self._rows, first_row + places])
+        self._lengths = np.concatenate([self._lengths, lengths[places]])
+        if self._rows.size > 2 * _KEPT:
+            longest = np.argpartition(self._lengths, -_KEPT)[-_KEPT:]
+            self._rows, self._lengths = self._rows[longest], self._lengths[longest]
 
-    def beyond(self, bound: float) -> list[int]:
-        return sorted(row for length, row in self._longest if length > bound)
+    def beyond(self, bound: float) -> NDArray[np.int64]:
+        return np.sort(self._rows[self._lengths > bound])

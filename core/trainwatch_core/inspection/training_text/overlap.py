@@ -3,53 +3,65 @@
 import itertools
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.report import FIRST_FEW
 from trainwatch_core.inspection.tables.analysis import with_shape
-from trainwatch_core.inspection.tables.rows import as_text, rows_from
+from trainwatch_core.inspection.tables.rows import rows_at, rows_from
 from trainwatch_core.inspection.tables.table import TableReport
-from trainwatch_core.inspection.training_text.duplicates import hash_of, is_identifier
-from trainwatch_core.inspection.training_text.shapes import SAMPLE_ROWS, Example, prompts_only
-from trainwatch_core.inspection.training_text.turns import SIDES
+from trainwatch_core.inspection.training_text.duplicates import is_identifier
+from trainwatch_core.inspection.training_text.fingerprints import NOTHING, Fingerprints, fingerprints, quote_of
+from trainwatch_core.inspection.training_text.near_duplicates import MOST_INDEXED, SimilarTexts, boilerplate_in
+from trainwatch_core.inspection.training_text.shapes import SAMPLE_ROWS, prompts_only
 
+Likeness = Literal["row", "prompt", "near"]
+Partners = NDArray[np.int64]  # for each row of B, its row of A
+_NO_PARTNER = -1
 _LONGEST_QUOTE = 200
-_AT_ONCE = 4096
-_MEDIA_COLUMNS = {"image", "images", "image_url", "image_path", "video", "videos", "audio", "audios"}
-_NOTHING = 0  # in place of the hash of a row or prompt without text
 
 
 @dataclass(frozen=True)
-class Match:
+class Leak:
     row_a: int
     row_b: int
     text: str
+    likeness: Likeness  # the closest that holds
+    similarity: float | None  # of near-duplicates
 
 
-@dataclass
-class Shared:
-    count: int = 0  # rows of B
-    first: list[Match] = field(default_factory=list)
+@dataclass(frozen=True)
+class Leaks:
+    count: int  # rows of B
+    first: list[Leak]
 
     def to_json(self) -> dict[str, Any]:
-        return {"count": self.count, "first": [vars(match) for match in self.first]}
+        return {"count": self.count, "first": [vars(leak) for leak in self.first]}
 
 
 @dataclass(frozen=True)
 class Overlap:
     a: TableReport
     b: TableReport
-    rows: Shared
-    prompts: Shared | None  # None unless both have prompts
+    leaks: Leaks  # of any likeness
+    rows: Leaks
+    prompts: Leaks | None  # with those of the shared rows; None unless both have prompts
+    near: Leaks | None  # None if they were not looked for
+    not_checked: tuple[str, ...]
 
     @property
     def is_found(self) -> bool:
-        return bool(self.rows.count or (self.prompts and self.prompts.count))
+        return bool(self.leaks.count)
+
+    @property
+    def checked(self) -> list[str]:
+        exact = "rows and prompts" if self.prompts else "rows"
+        return [f"{exact} in any letter case, spacing or punctuation", *(["near-duplicates"] if self.near else [])]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -57,24 +69,56 @@ class Overlap:
             "kind": "table",
             "rows_a": self.a.rows,
             "rows_b": self.b.rows,
+            "leaks": self.leaks.to_json(),
             "shared_rows": self.rows.to_json(),
             "shared_prompts": self.prompts and self.prompts.to_json(),
+            "near_duplicates": self.near and self.near.to_json(),
+            "checked": self.checked,
+            "not_checked": self.not_checked,
         }
 
 
-class _Index:
-    """Where each hash first occurs."""
+class _LeakSearch:
+    """Reads both sets once. The smaller comes first, because its texts are kept for the search of similar ones."""
 
-    def __init__(self, hashes: "array[int]") -> None:
-        self._hashes, self._rows = np.unique(np.append(np.frombuffer(hashes, np.int64), _NOTHING), return_index=True)
+    def __init__(self, a: TableReport, b: TableReport, keys: list[str] | None, seeks_near: bool) -> None:
+        self._a, self._b, self._keys = a, b, keys
+        self._similar = SimilarTexts(self._boilerplate(a) | self._boilerplate(b)) if seeks_near else None
+        self.near = np.full(b.rows, _NO_PARTNER)
+        self.similarity = np.zeros(b.rows, np.float32)
 
-    def match(self, hashes: tuple[int, ...], quotes: tuple[str, ...], first_row: int, shared: Shared) -> None:
-        wanted = np.array(hashes, np.int64)
-        places = np.minimum(np.searchsorted(self._hashes, wanted), len(self._hashes) - 1)
-        found = np.flatnonzero((self._hashes[places] == wanted) & (wanted != _NOTHING)).tolist()
-        shared.count += len(found)
-        for index in found[: FIRST_FEW - len(shared.first)]:
-            shared.first.append(Match(int(self._rows[places[index]]), first_row + index, quotes[index]))
+    def _boilerplate(self, report: TableReport) -> set[str]:
+        first = next(fingerprints(report, self._keys, Progress()), None)
+        return boilerplate_in(first.prompt_words.to_list()) if first else set()
+
+    def partners(self, progress: Progress) -> tuple[Partners, Partners]:
+        """Those with the same row, and those with the same prompt."""
+        progress.begin(self._a.rows + self._b.rows)
+        sets = {"a": self._a, "b": self._b}
+        of_rows, of_prompts = ({name: array("q") for name in sets} for _ in range(2))
+        smaller, larger = sorted(sets, key=lambda name: sets[name].rows)
+        for name in (smaller, larger):
+            for some in fingerprints(sets[name], self._keys, progress.part(sets[name].rows)):
+                of_rows[name].extend(some.of_rows)
+                of_prompts[name].extend(some.of_prompts)
+                if self._similar and name == smaller:
+                    self._similar.add(some.texts)
+                elif self._similar:
+                    self._note_near(self._similar, some, is_of_a=name == "a")
+        return _partners(of_rows["a"], of_rows["b"]), _partners(of_prompts["a"], of_prompts["b"])
+
+    def _note_near(self, similar: SimilarTexts, some: Fingerprints, is_of_a: bool) -> None:
+        for row, other, similarity in similar.matches(some.texts):
+            row_a, row_b = (row, other) if is_of_a else (other, row)
+            if similarity > self.similarity[row_b]:
+                self.near[row_b], self.similarity[row_b] = row_a, similarity
+
+
+def _partners(of_a: "array[int]", of_b: "array[int]") -> Partners:
+    hashes, first_rows = np.unique(np.append(np.frombuffer(of_a, np.int64), NOTHING), return_index=True)
+    wanted = np.frombuffer(of_b, np.int64)
+    places = np.minimum(np.searchsorted(hashes, wanted), len(hashes) - 1)
+    return np.where((hashes[places] == wanted) & (wanted != NOTHING), first_rows[places], _NO_PARTNER)
 
 
 def overlap(a: TableReport, b: TableReport, progress: Progress) -> Overlap:
@@ -82,22 +126,40 @@ def overlap(a: TableReport, b: TableReport, progress: Progress) -> Overlap:
     if a.shape or b.shape:
         a, b = _with_prompts(a), _with_prompts(b)
     kinds = {report.shape.kind if report.shape else None for report in (a, b)}
-    has_prompts = not kinds & {None, "text"}
+    has_prompts = not kinds & {None, "text", "tokenized"}
     keys = None if has_prompts or kinds == {"text"} else _common_keys(a, b)
-    progress.begin(a.rows + b.rows)
-    row_hashes, prompt_hashes = array("q"), array("q")
-    for row_hash, prompt_hash, _ in _hashed(a, keys, progress.part(a.rows)):
-        row_hashes.append(row_hash)
-        prompt_hashes.append(prompt_hash)
-    row_index, prompt_index = _Index(row_hashes), _Index(prompt_hashes)
-    rows, prompts = Shared(), Shared()
-    others, first_row = _hashed(b, keys, progress.part(b.rows)), 0
-    while some := list(itertools.islice(others, _AT_ONCE)):
-        of_rows, of_prompts, quotes = zip(*some, strict=True)
-        row_index.match(of_rows, quotes, first_row, rows)
-        prompt_index.match(of_prompts, quotes, first_row, prompts)
-        first_row += len(some)
-    return Overlap(a, b, rows, prompts if has_prompts else None)
+    not_checked = tuple(_not_checked(a, b, keys))
+    search = _LeakSearch(a, b, keys, seeks_near=not not_checked)
+    same_row, same_prompt = search.partners(progress)
+    closest = np.where(same_row >= 0, same_row, np.where(same_prompt >= 0, same_prompt, search.near))
+    only_near = np.where((same_row < 0) & (same_prompt < 0), search.near, _NO_PARTNER)
+
+    listed = {int(row) for each in (closest, same_row, same_prompt, only_near) for row in _first_rows(each)}
+    quoted = rows_at(b, sorted(listed), progress) if listed else []
+    quotes = {row.number: quote_of(b, keys, row.record)[:_LONGEST_QUOTE] for row in quoted}
+
+    def leak(row_a: int, row_b: int) -> Leak:
+        if same_row[row_b] == row_a or same_prompt[row_b] == row_a:
+            return Leak(row_a, row_b, quotes[row_b], "row" if same_row[row_b] == row_a else "prompt", None)
+        return Leak(row_a, row_b, quotes[row_b], "near", round(float(search.similarity[row_b]), 2))
+
+    def leaks(partners: Partners) -> Leaks:
+        first = [leak(int(partners[row]), int(row)) for row in _first_rows(partners)]
+        return Leaks(int(np.count_nonzero(partners >= 0)), first)
+
+    prompts, near = leaks(same_prompt) if has_prompts else None, None if not_checked else leaks(only_near)
+    return Overlap(a, b, leaks(closest), leaks(same_row), prompts, near, not_checked)
+
+
+def _first_rows(partners: Partners) -> NDArray[np.intp]:
+    return np.flatnonzero(partners >= 0)[:FIRST_FEW]
+
+
+def _not_checked(a: TableReport, b: TableReport, keys: list[str] | None) -> Iterator[str]:
+    if keys is not None:
+        yield "near-duplicates (the sets are not both prompts, or both text)"
+    elif min(a.rows, b.rows) > MOST_INDEXED:
+        yield f"near-duplicates (both sets have over {MOST_INDEXED:,} rows)"
 
 
 def _common_keys(a: TableReport, b: TableReport) -> list[str]:
@@ -108,36 +170,8 @@ def _common_keys(a: TableReport, b: TableReport) -> list[str]:
     return [key for key in common if not is_identifier(key)] or common
 
 
-def _hashed(report: TableReport, keys: list[str] | None, progress: Progress) -> Iterator[tuple[int, int, str]]:
-    """Each row's hash, its prompt's, and a quote. Without `keys`, what is said counts and not how it is stored."""
-    for row in rows_from(report, 0, progress):
-        if keys is not None or report.shape is None:
-            values = [_comparable(row.record.get(key)) for key in keys or ()]
-            yield hash_of(values), _NOTHING, ", ".join(as_text(value) for value in values)[:_LONGEST_QUOTE]
-            continue
-        example = report.shape.example(row.record)
-        said = [(SIDES.get(turn.role, turn.role), turn.whole_text.strip()) for turn in example.every_turn]
-        prompt = example.prompt
-        media = _media_of(row.record, example)
-        row_hash = hash((*said, media)) if any(text for _, text in said) else _NOTHING
-        yield row_hash, hash((prompt, media)) if prompt else _NOTHING, prompt[:_LONGEST_QUOTE]
-
-
-def _media_of(record: dict[str, Any], example: Example) -> int:
-    """The same question about another image is another question."""
-    in_columns = [value for key, value in record.items() if key.lower() in _MEDIA_COLUMNS and value]
-    asked = itertools.takewhile(lambda turn: not turn.is_reply, example.turns)
-    in_turns = [turn.whole_text for turn in asked if turn.whole_text.strip() != turn.text.strip()]
-    return hash_of(in_columns + in_turns)
-
-
 def _with_prompts(report: TableReport) -> TableReport:
     if report.shape is not None:
         return report
     first = itertools.islice(rows_from(report, 0, Progress()), SAMPLE_ROWS)
     return replace(report, shape=prompts_only([row.record for row in first]))
-
-
-def _comparable(value: Any) -> Any:
-    """One file's 3 is another's 3.0, and an empty cell is a null."""
-    return int(value) if isinstance(value, float) and value.is_integer() else None if value == "" else value

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from trainwatch_core.inspection.training_text.turns import ALIASES, SIDES, Turn, text_in, turns_in
 
-Kind = Literal["chat", "instruction", "preference", "text"]
+Kind = Literal["chat", "instruction", "preference", "text", "tokenized"]
 SAMPLE_ROWS = 200
 
 _SYSTEMS = ("system", "system_prompt", "system_message")
@@ -19,6 +19,7 @@ _CHOSEN = ("chosen", "chosen_response", "response_chosen", "preferred_output")
 _REJECTED = ("rejected", "rejected_response", "response_rejected", "non_preferred_output")
 _CONVERSATIONS = ("messages", "conversations", "conversation")
 _TEXTS = ("text", "content", "document")
+_MASKS = ("labels", "assistant_masks", "completion_mask", "loss_mask")
 _SHAREGPT_ROLES = {"human", "gpt"}
 
 
@@ -42,6 +43,12 @@ class Example(NamedTuple):
         return "\n".join(filter(None, asked))
 
 
+class TokenColumns(NamedTuple):
+    ids: str
+    mask: str | None  # which tokens are trained on: `labels`, or one of ones and zeros
+    attention: str | None
+
+
 @dataclass(frozen=True)
 class Shape:
     kind: Kind
@@ -49,6 +56,14 @@ class Shape:
     pair: tuple[str, str] | None = None  # the columns of chosen and rejected
     has_replies: bool = True  # prompts for reinforcement learning have none
     roles: frozenset[str] = frozenset(SIDES)
+    has_messages: bool = False  # and not only columns of plain text
+    token_columns: TokenColumns | None = None  # in place of `sources`
+
+    @property
+    def needs_template(self) -> bool:
+        """Trainers take text, and a `prompt` with its `completion` or its `chosen` and `rejected`, as they stand."""
+        names = {column.strip().lower() for column in self.columns}
+        return self.has_messages or (self.kind == "instruction" and names != {"prompt", "completion"})
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -79,12 +94,15 @@ def _turns(value: Any, column: str, role: str) -> list[Turn]:
 
 def shape_of(records: Sequence[dict[str, Any]]) -> Shape | None:
     """Judged on a file's first rows."""
+    if tokenized := _tokenized(records):
+        return tokenized
     columns = _Columns(records)
     shape = _preference(columns) or _chat(columns) or _instruction(columns) or _plain_text(columns)
     if shape is None:
         return None
     used = Counter(turn.role for record in records for turn in shape.example(record).every_turn)
-    return replace(shape, roles=_accepted_roles(used))
+    has_messages = shape.kind != "text" and any(column in columns.conversations for column in shape.columns)
+    return replace(shape, roles=_accepted_roles(used), has_messages=has_messages)
 
 
 def prompts_only(records: Sequence[dict[str, Any]]) -> Shape | None:
@@ -165,3 +183,17 @@ def _instruction(columns: _Columns) -> Shape | None:
 def _plain_text(columns: _Columns) -> Shape | None:
     text = columns.named(_TEXTS)
     return Shape("text", ((text, "text"),), has_replies=False) if text else None
+
+
+def _tokenized(records: Sequence[dict[str, Any]]) -> Shape | None:
+    """A trainer that finds `input_ids` ignores any text beside them."""
+
+    def holds_numbers(column: str) -> bool:
+        values = [record[column] for record in records if record.get(column)]
+        return bool(values) and all(isinstance(value, list) and isinstance(value[0], int) for value in values)
+
+    if not holds_numbers("input_ids"):
+        return None
+    attention = "attention_mask" if holds_numbers("attention_mask") else None
+    columns = TokenColumns("input_ids", next(filter(holds_numbers, _MASKS), None), attention)
+    return Shape("tokenized", (), token_columns=columns)

@@ -6,10 +6,10 @@ import math
 import zlib
 from typing import Any, NamedTuple
 
-_ROLE_KEYS = ("role", "from", "speaker")
-_TEXT_KEYS = ("content", "value", "text")
-_CALL_KEYS = ("tool_calls", "function_call")
-_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+ROLE_KEYS = ("role", "from", "speaker")
+TEXT_KEYS = ("content", "value", "text")
+CALL_KEYS = ("tool_calls", "function_call")
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _USERS = ("user", "human", "prompter")
 _ASSISTANTS = ("assistant", "gpt", "model", "bot", "chatbot", "chatgpt", "ai")
 # What each known role does in the conversation.
@@ -30,6 +30,7 @@ class Turn(NamedTuple):
     column: str
     extras: str = ""  # tool calls, and parts that are not text
     reasoning: str = ""
+    message: dict[str, Any] | None = None  # as written, where it is one of a conversation
 
     @property
     def is_reply(self) -> bool:
@@ -66,7 +67,7 @@ def turns_in(value: Any, column: str) -> list[Turn]:
 
 def _messages_of(value: dict[str, Any]) -> list[Any]:
     """One message by itself, or a list for each key, as Hugging Face stores a sequence of dicts."""
-    if not any(key in value for key in _TEXT_KEYS):
+    if not any(key in value for key in TEXT_KEYS):
         return []
     if all(isinstance(items, list) for items in value.values()):
         return [dict(zip(value, items, strict=True)) for items in zip(*value.values(), strict=False)]
@@ -78,15 +79,15 @@ def _turn(message: Any, column: str) -> Turn:
         return Turn("", "" if message is None else str(message), column)
     role, content = message.get("role"), message.get("content")
     if len(message) == 2 and type(role) is str and type(content) is str:  # nearly every message
-        return Turn(role.strip().lower(), content, column)
-    message = {key.lower(): value for key, value in message.items() if value is not None}
-    if not any(key in message for key in (*_TEXT_KEYS, *_CALL_KEYS, "role")):
+        return Turn(role.strip().lower(), content, column, message=message)
+    written, message = message, {key.lower(): value for key, value in message.items() if value is not None}
+    if not any(key in message for key in (*TEXT_KEYS, *CALL_KEYS, "role")):
         return Turn("", "", column)
-    text, extras = _content(_first(message, _TEXT_KEYS))
-    calls = _first(message, _CALL_KEYS) or []
+    text, extras = _content(_first(message, TEXT_KEYS))
+    calls = _first(message, CALL_KEYS) or []
     extras += map(_call, calls if isinstance(calls, list) else [calls])
-    role = str(_first(message, _ROLE_KEYS)).strip().lower()
-    return Turn(role, text, column, "\n".join(extras), str(_first(message, _REASONING_KEYS)))
+    role = str(_first(message, ROLE_KEYS)).strip().lower()
+    return Turn(role, text, column, "\n".join(extras), str(_first(message, REASONING_KEYS)), written)
 
 
 def _first(message: dict[str, Any], keys: tuple[str, ...]) -> Any:
