@@ -1,24 +1,35 @@
 """Data sets beside polars' own streaming scan, and a large adapter beside the bare arithmetic."""
 
+import itertools
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from safetensors.numpy import save_file
 
-from measure import PRODUCT, Result, cost_of, within
+from measure import PRODUCT, Cost, Result, cost_of, within
 from pseudo_terminal import Terminal
 
 MEGABYTES = 100
-MOST_MEGABYTES, BYTES_FOR_A_ROW = 400, 16
+MOST_MEGABYTES, MOST_GROWTH = 400, 1.5
+SHARDS, SHARD_ROWS = 80, 2_500
 RANK, WIDTH, MODULES = 256, 4096, 160
 _PIECE_ROWS = 10_000
-_POLARS = {
-    "chat.jsonl": "pl.scan_ndjson(path).select(pl.col('messages').list.len().sum(), pl.col('score').std())",
-    "table.csv": "pl.scan_csv(path).select(pl.col('text').str.len_chars().mean(), pl.col('score').std())",
-}
+_SOURCES = ["web", "books", "code", "wiki", "forum"]
+_TWO_SUMS = """
+import sys, polars as pl
+sums = pl.col("messages").list.len().sum(), pl.col("score").std()
+pl.scan_ndjson(sys.argv[1]).select(sums).collect(engine="streaming")
+"""
+_PROFILE = """
+import sys, polars as pl
+numbers = pl.col("score", "tokens")
+moments = [getattr(numbers, name)().name.suffix(name) for name in ("mean", "std", "median")]
+pl.scan_csv(sys.argv[1]).select(*moments, pl.col("source").n_unique()).collect()
+"""
 _GRAM_MATRICES = """
 import sys
 from safetensors import safe_open
@@ -29,44 +40,74 @@ with safe_open(sys.argv[1], "numpy") as file:
 """
 
 
-def _write_rows(path: Path, megabytes: int) -> int:
-    """Returns how many. No two are alike."""
-    random, rows = np.random.default_rng(0), 0
+def _pieces(kind: str) -> Iterator[pl.DataFrame]:
+    """Without end. No two rows are alike."""
+    random = np.random.default_rng(0)
     words = [f"word{number}" for number in range(1000)]
     texts = [" ".join(random.choice(words, random.integers(10, 90))) for _ in range(_PIECE_ROWS)]
+    for first in itertools.count(0, _PIECE_ROWS):
+        piece = pl.DataFrame(
+            {
+                "id": np.arange(first, first + _PIECE_ROWS),
+                "score": random.normal(size=_PIECE_ROWS),
+                "tokens": random.integers(1, 4000, _PIECE_ROWS),
+                "source": random.choice(_SOURCES, _PIECE_ROWS),
+                "text": texts,
+            }
+        ).with_columns(text=pl.format("{} {}", "id", "text"))
+        turns = [pl.struct(role=pl.lit(role), content="text") for role in ("user", "assistant")]
+        columns = {
+            "numbers": [pl.exclude("text")],
+            "text": [pl.all()],
+            "chat": [pl.concat_list(turns).alias("messages"), "score"],
+        }
+        yield piece.select(columns[kind])
+
+
+def _write_rows(path: Path, megabytes: int) -> None:
+    """Its name says which kind."""
     with path.open("wb") as file:
-        while file.tell() < megabytes * 1e6:
-            piece = pl.DataFrame({"text": texts, "score": random.normal(size=_PIECE_ROWS)})
-            piece = piece.with_columns(text=pl.format("{} {}", pl.int_range(rows, rows + _PIECE_ROWS), "text"))
+        for piece in _pieces(path.stem):
+            if file.tell() >= megabytes * 1e6:
+                return
             if path.suffix == ".csv":
-                piece.write_csv(file, include_header=rows == 0)
+                piece.write_csv(file, include_header=file.tell() == 0)
             else:
-                turns = [pl.struct(role=pl.lit(role), content="text") for role in ("user", "assistant")]
-                piece.select(messages=pl.concat_list(turns), score="score").write_ndjson(file)
-            rows += _PIECE_ROWS
-    return rows
+                piece.write_ndjson(file)
 
 
-def _scans(path: Path) -> list[Result]:
-    _write_rows(path, MEGABYTES)
-    small = cost_of(PRODUCT, "inspect", path, "--stats", repeats=1)
-    rows = _write_rows(path, 10 * MEGABYTES)
-    large = cost_of(PRODUCT, "inspect", path, "--stats", repeats=1)
-    script = f"import sys, polars as pl; path = sys.argv[1]; {_POLARS[path.name]}.collect(engine='streaming')"
-    peer = cost_of(sys.executable, "-c", script, path, repeats=1)
+def _memory(tenth: Cost, whole: Cost) -> Result:
+    is_met = whole.megabytes < min(MOST_MEGABYTES, MOST_GROWTH * tenth.megabytes)
+    ours, beside = f"{whole.megabytes:.0f} MB", f"a tenth of it: {tenth.megabytes:.0f} MB"
+    return Result("its memory", ours, beside, f"under {MOST_MEGABYTES} MB, and flat", is_met)
+
+
+def _scan(path: Path, peer: str, script: str, wanted: float) -> list[Result]:
+    """On 100 MB, and on a gigabyte."""
+    results, costs = [], []
+    for megabytes, size, repeats in ((MEGABYTES, "100 MB", 3), (10 * MEGABYTES, "1 GB", 1)):
+        _write_rows(path, megabytes)
+        costs.append(cost_of(PRODUCT, "inspect", path, "--stats", repeats=repeats))
+        theirs = cost_of(sys.executable, "-c", script, path, repeats=repeats)
+        results.append(within(f"`--stats` on {size} of `{path.name}`", costs[-1].seconds, peer, theirs.seconds, wanted))
     with Terminal(PRODUCT, "inspect", path, "-v", size=(160, 48)) as terminal:
-        first = terminal.time_of("word") - terminal.started
+        first = terminal.time_of("score") - terminal.started
     path.unlink()
-    return [
-        Result(
-            f"`--stats` on 1 GB of `{path.name}`",
-            f"{large.seconds:.1f} s, {large.megabytes:.0f} MB (a tenth: {small.megabytes:.0f} MB)",
-            f"polars, two sums: {peer.seconds:.1f} s, {peer.megabytes:,.0f} MB",
-            f"under {MOST_MEGABYTES} MB",
-            large.megabytes < MOST_MEGABYTES + BYTES_FOR_A_ROW * rows / 1e6,
-        ),
-        Result("its first rows", f"{first:.2f} s", "", "within 1 s", first <= 1),
-    ]
+    return [*results, _memory(*costs), Result("its first rows", f"{first:.2f} s", "", "within 1 s", first <= 1)]
+
+
+def _shards(folder: Path) -> list[Result]:
+    rows = pl.concat(itertools.islice(_pieces("numbers"), SHARDS * SHARD_ROWS // _PIECE_ROWS))
+    costs = []
+    for count in (SHARDS // 10, SHARDS):
+        (shards := folder / f"{count}-shards").mkdir()
+        for number in range(count):
+            rows.slice(number * SHARD_ROWS, SHARD_ROWS).write_parquet(shards / f"part-{number}.parquet")
+        costs.append(cost_of(PRODUCT, "inspect", shards, "--stats"))
+    rows.write_parquet(folder / "whole.parquet")
+    whole = cost_of(PRODUCT, "inspect", folder / "whole.parquet", "--stats")
+    work = f"`--stats` on {SHARDS} small Parquet files"
+    return [within(work, costs[-1].seconds, "the same rows in one file", whole.seconds, 2), _memory(*costs)]
 
 
 def _adapter(folder: Path) -> Result:
@@ -85,4 +126,10 @@ def _adapter(folder: Path) -> Result:
 
 
 def results(scratch: Path) -> list[Result]:
-    return [*(result for name in _POLARS for result in _scans(scratch / name)), _adapter(scratch / "adapter")]
+    return [
+        *_scan(scratch / "numbers.csv", "a polars profile", _PROFILE, 10),
+        *_scan(scratch / "text.csv", "a polars profile", _PROFILE, 10),
+        *_scan(scratch / "chat.jsonl", "polars' two sums", _TWO_SUMS, 5),
+        *_shards(scratch),
+        _adapter(scratch / "adapter"),
+    ]
