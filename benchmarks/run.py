@@ -8,7 +8,7 @@ from pathlib import Path
 
 from measure import ROOT
 
-PARTS = ("loading", "console_text", "cluster", "live", "inspectors", "data_files", "recorder")
+PARTS = ("loading", "console_text", "cluster", "live", "inspectors", "data_files", "recorder", "wrapper")
 
 if __name__ == "__main__":
     for package in ("core", "tui"):

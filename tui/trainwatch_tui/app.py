@@ -45,6 +45,7 @@ class TrainwatchApp(App[None]):
         Binding("o", "open_checkpoint", "Open the last clean checkpoint in Files", show=False),
         Binding("d", "diff_checkpoint", "Diff that checkpoint against the next", show=False),
         Binding("e", "report", "Write an HTML report into the current folder", show=False),
+        Binding("w", "profile", "Where the running job's time goes, or where it is stuck", show=False),
         Binding("t", "switch_theme", "Light or dark theme", show=False),
         Binding("ctrl+p", "command_palette", "Command palette", show=False),
         Binding("question_mark", "help", "Help"),
@@ -177,6 +178,12 @@ class TrainwatchApp(App[None]):
             self.post_message(SomethingFailed(str(error)))
         else:
             self.notify(f"Wrote {printable(str(path.absolute()))}", timeout=15, markup=False)
+
+    def action_profile(self) -> None:
+        from trainwatch_tui.profile_screen import ProfileScreen
+
+        if run := self.state.live_run:
+            self.push_screen(ProfileScreen(run.files))
 
     def action_switch_theme(self) -> None:
         self.theme = self._themes[self.current_theme.dark].name

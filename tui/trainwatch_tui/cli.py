@@ -14,7 +14,9 @@ from trainwatch_core.common.text import printable
 
 PROGRAM = "trainwatch-tui"
 COMMANDS = {
+    "run": "start a training command, and watch over it",
     "check": "judge a log without a dashboard",
+    "stacks": "say where a running job is stuck, or what slows it",
     "compare": "rank runs, and say which setting mattered",
     "report": "write one HTML file to hand over",
     "inspect": "report on a model, adapter or data file",
@@ -61,6 +63,10 @@ def _run(words: list[str]) -> int:
     interpreter.tune()  # before the command imports NumPy
     command = importlib.import_module(f"trainwatch_tui.commands.{name}")
     command.add_arguments(parser)
+    if name == "run":  # argparse would take the job's words for more sources
+        ours = words.index("--") if "--" in words else len(words)
+        words, job = words[:ours], words[ours + 1 :]
+        parser.set_defaults(job=job)
     arguments = parser.parse_args(words)
     status: int = command.run(arguments)
     return status

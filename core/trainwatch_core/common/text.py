@@ -1,7 +1,9 @@
 """Numbers and users' text, as people should read them."""
 
+import itertools
 import math
 import re
+from collections.abc import Iterable
 
 # Control characters, direction overrides and lone surrogates: all that can move a cursor or break an encoder.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -59,3 +61,18 @@ def duration(seconds: float) -> str:
 
 def plural(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}" if amount == 1 else f"{amount:,} {noun}s"
+
+
+def ranks_named(ranks: Iterable[int]) -> str:
+    """As in "rank 1" and "ranks 0 and 2–7"."""
+    ordered = sorted(set(ranks))
+    parts = []
+    for _, pairs in itertools.groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
+        span = [str(rank) for _, rank in pairs]
+        parts += span if len(span) < 3 else [f"{span[0]}–{span[-1]}"]
+    listed = " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+    return f"rank {listed}" if len(ordered) == 1 else f"ranks {listed}"
+
+
+def sentence(clause: str) -> str:
+    return f"{clause[:1].upper()}{clause[1:]}."

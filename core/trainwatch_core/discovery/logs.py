@@ -11,6 +11,7 @@ from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.inputs.base import Input
 from trainwatch_core.inputs.log import LogInput
 from trainwatch_core.inputs.store import Store, StoredRun
+from trainwatch_core.processes.record import JobRecord
 from trainwatch_core.runs.routing import Placement
 from trainwatch_core.sources.file import FileTail
 
@@ -27,6 +28,7 @@ class Log:
     placement: Placement = field(default_factory=Placement)
     store: Store | None = None
     stored: StoredRun | None = None
+    record: JobRecord | None = None  # if `run` keeps it
     is_export: bool = False  # of ours, so it only repeats other logs
 
     @cached_property
@@ -41,7 +43,7 @@ class Log:
     def is_console(self) -> bool:
         if self.format:
             return self.format.is_console
-        return not self.store and layout.may_be_console(self.path)
+        return not self.store and (self.record is not None or layout.may_be_console(self.path))
 
     def open(
         self,

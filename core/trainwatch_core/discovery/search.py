@@ -12,6 +12,7 @@ from trainwatch_core.discovery.plans import RunPlan, plans_of
 from trainwatch_core.discovery.requeues import join_requeues
 from trainwatch_core.discovery.samples import Samples
 from trainwatch_core.discovery.walk import FoundFiles, Walker
+from trainwatch_core.discovery.wrapped import join_nodes, join_to_their_sources
 from trainwatch_core.formats.base import ReadOptions
 from trainwatch_core.names import Roles
 from trainwatch_core.settings import SettingsFiles, flatten
@@ -41,7 +42,8 @@ class Search:
         runs = best_of_each_folder(with_curves)
         runs = join_twins(join_requeues(runs, self.samples, settings_of), self.samples)
         consoles = [RunCandidate([launch]) for launch in launches if launch.first.is_console]
-        consoles = join_consoles(join_requeues(consoles, self.samples, settings_of), runs, self.samples)
+        consoles = join_to_their_sources(join_requeues(consoles, self.samples, settings_of), runs)
+        consoles = join_nodes(join_consoles(consoles, runs, self.samples), runs)
         order = {launch: place for place, launch in enumerate(launches)}
         candidates = sorted(
             [*runs, *exports, *filter(_may_be_a_run, consoles)], key=lambda candidate: order[candidate.first]
@@ -77,4 +79,4 @@ class Search:
 
 def _may_be_a_run(console: RunCandidate) -> bool:
     log = console.first.first
-    return console.first.has_metrics or log.root is None or layout.is_a_jobs_console(log.path)
+    return console.first.has_metrics or log.root is None or bool(log.record) or layout.is_a_jobs_console(log.path)

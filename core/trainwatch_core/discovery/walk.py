@@ -18,6 +18,7 @@ from trainwatch_core.formats.base import Format
 from trainwatch_core.formats.registry import HEAD_BYTES
 from trainwatch_core.inputs.recognition import format_in, head_of
 from trainwatch_core.inputs.store import Store
+from trainwatch_core.processes.record import SUFFIX, read_record
 from trainwatch_core.runs.routing import Placement
 from trainwatch_core.settings import is_settings_file
 from trainwatch_core.trackers import STORES, is_database
@@ -25,7 +26,7 @@ from trainwatch_core.trackers import STORES, is_database
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages", "checkpoints"})
 _NEVER_LOGS = re.compile(
     r"\.(?:py|pyc|sh|md|rst|ipynb|ya?ml|toml|html|js|safetensors|gguf|pth?|ckpt|bin|np[yz]|parquet|arrow|svg|png|jpe?g|gz|zip)$"
-    r"|-(?:wal|shm|journal)$|^debug(?:-\w+)?\.log$",
+    r"|\.trainwatch$|-(?:wal|shm|journal)$|^debug(?:-\w+)?\.log$",
     re.IGNORECASE,
 )
 _USUAL_LOGS = re.compile(r"\.(?:jsonl|csv|out|err|log)$|tfevents")
@@ -39,6 +40,7 @@ class FoundFiles:
     logs: list[Log] = field(default_factory=list)
     settings_files: dict[Path, list[Path]] = field(default_factory=dict)  # by absolute folder
     notices: list[str] = field(default_factory=list)
+    recorded: set[Path] = field(default_factory=set)  # the logs that have a record of `run` beside them
     passed_over: list[Path] = field(default_factory=list)  # folders with too many files
 
 
@@ -68,6 +70,7 @@ class Walker:
                 self._add_files(folder, runs, root, found)  # the rest of a W&B run's folder says the same again
                 continue
             inner = [Path(entry.path) for entry in entries if _is_folder(entry) and _is_searched(entry, depth)]
+            found.recorded |= _with_a_record(folder, entries)
             self._add_settings(folder, entries, found)
             self._add_state(folder, entries, root, found)
             self._add_files(folder, _candidates(folder, entries, found), root, found)
@@ -87,6 +90,7 @@ class Walker:
         for folder, file_names in by_folder.items():
             entries = layout.listing(folder)
             run_folder = layout.run_folder_of(absolute(folder / next(iter(file_names))))
+            found.recorded |= _with_a_record(folder, entries)
             self._add_settings(folder, entries, found)
             self._add_settings(run_folder, layout.listing(run_folder) if run_folder != absolute(folder) else [], found)
             follows_state = following and layout.STATE_FILE in file_names
@@ -129,10 +133,11 @@ class Walker:
                     found.notices.append(self._databases[path])
             elif root is not None and (path in self._exports or (kind is None and path in self._reports)):
                 continue  # what we wrote is read only if it is named
-            elif kind or root is None or (status and layout.may_be_console(path)):
+            elif kind or root is None or path in found.recorded or (status and layout.may_be_console(path)):
                 identity = os.path.realpath(path) if rank is None and path.is_symlink() else f"{real_folder}/{name}"
                 written, size = (status.st_mtime, status.st_size) if status else (0.0, 0)
                 log = Log(path, whole_folder, identity, kind, written, size, root, Placement(rank or 0))
+                log = replace(log, record=read_record(path)) if path in found.recorded else log
                 found.logs.append(replace(log, is_export=True) if path in self._exports else log)
 
     def _format(self, path: Path, status: os.stat_result) -> type[Format] | None:
@@ -207,6 +212,10 @@ def _candidates(folder: Path, entries: list[os.DirEntry[str]], found: FoundFiles
         found.passed_over.append(folder)
         return []
     return files
+
+
+def _with_a_record(folder: Path, entries: list[os.DirEntry[str]]) -> set[Path]:
+    return {folder / entry.name.removesuffix(SUFFIX) for entry in entries if entry.name.endswith(SUFFIX)}
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -19,6 +19,7 @@ class Thresholds:
     slowdown_factor: float = 2.0
     straggler_factor: float = 1.5
     stall_seconds: float = 60.0
+    hang_seconds: float = 600.0
     memory_capacity: float = math.inf  # in the unit of the memory metric
 
 

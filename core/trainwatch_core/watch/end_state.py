@@ -9,6 +9,8 @@ import numpy as np
 
 from trainwatch_core.discovery import layout
 from trainwatch_core.formats.batch import Event
+from trainwatch_core.processes.record import JobExit, JobRecord
+from trainwatch_core.processes.writers import writers_of
 from trainwatch_core.runs.events import Ending, first_failure
 from trainwatch_core.runs.keys import LINES_A_CONSOLE, step_of
 from trainwatch_core.runs.rows import EARLIEST_TIME
@@ -16,8 +18,9 @@ from trainwatch_core.runs.run import Run
 from trainwatch_core.stability.crashes import Crashes, Outcome
 from trainwatch_core.stability.liveness import Liveness
 from trainwatch_core.watch.ages import AgeTracker
+from trainwatch_core.watch.exit_status import exit_of, explain, records_of
 from trainwatch_core.watch.input_reader import InputReader
-from trainwatch_core.watch.process import JobProcess, is_held_open
+from trainwatch_core.watch.process import JobProcess
 
 # Lines that may follow a fatal error. A run that has reached its last step gets more benefit of the doubt.
 _LAST_WORDS, _AFTERMATH_LINES = 5, 100
@@ -25,6 +28,7 @@ _LAST_WORDS, _AFTERMATH_LINES = 5, 100
 _LATER_SECONDS = {"seen": 2, "dated": 10, "undated": 60}
 _OUTLIVED_SECONDS = 2
 _START_UP_PATIENCE = 10  # times the usual: loading a model is slow and silent
+_VANISHED = "the process vanished without a word"
 _ASK_AGAIN_SECONDS = 2
 _CLOCK_ERROR_SECONDS = 1  # of a process's start time
 
@@ -34,6 +38,8 @@ class EndState:
     state: Literal["finished", "stopped", "crashed"] | None = None
     stop_reason: str = ""
     crashes: Crashes = field(default_factory=Crashes)
+    exit_status: int | None = None
+    records: tuple[JobRecord, ...] = ()  # what is known from the job's processes, on each of its nodes
 
 
 class EndStateReader:
@@ -55,6 +61,28 @@ class EndStateReader:
         self._held_open = False, -np.inf
 
     def read(self, now: float, step: int | None, total: int | None) -> EndState:
+        records = records_of(self._readers, self._process)
+        told = self._from_the_logs(now, step, total)
+        if exited := exit_of(records):
+            told = self._from_the_exit(exited, told, bool(total and self._is_at_last_row(step, total)))
+        elif self._is_wrapped and records:
+            told = _while_it_runs(told)
+        return replace(told, records=records)
+
+    @property
+    def _is_wrapped(self) -> bool:
+        return bool(self._process and self._process.log)
+
+    def _from_the_exit(self, exited: JobExit, told: EndState, is_complete: bool) -> EndState:
+        arrived = exited.time if exited.time > self._ages.began and self._following else None
+        place = Ending(Event("crash"), self._run.last_key or 0, arrived=arrived)
+        is_vanished = told.crashes.latest and told.crashes.latest.event.message.startswith(_VANISHED)
+        stop_reason = told.stop_reason if told.state == "stopped" else ""
+        ended = explain(exited, place, None if is_vanished else told.crashes.latest, stop_reason, is_complete)
+        crashes = replace(told.crashes, latest=ended.crash, outcome=ended.outcome, has_ended=True)
+        return EndState(ended.state, ended.stop_reason, crashes, exited.status)
+
+    def _from_the_logs(self, now: float, step: int | None, total: int | None) -> EndState:
         run = self._run
         has_reached_total = bool(total and step is not None and step >= total)
         current = run.current_endings
@@ -202,7 +230,7 @@ class EndStateReader:
         if not all(reader.input.has_history for reader in self._readers):
             return True  # its pipe is still open
         if now - self._held_open[1] > _ASK_AGAIN_SECONDS:
-            self._held_open = is_held_open({path for reader in self._readers for path in reader.paths}), now
+            self._held_open = any(writers_of({path for reader in self._readers for path in reader.paths})), now
         return self._held_open[0]
 
     def _is_at_last_row(self, step: int | None, total: int) -> bool:
@@ -223,8 +251,17 @@ class EndStateReader:
             how = f"it was short of step {total:,}"
         else:
             return None
-        event = Event("crash", f"the process vanished without a word, and {how}", failure="launcher_report")
+        event = Event("crash", f"{_VANISHED}, and {how}", failure="launcher_report")
         return Ending(event, self._run.last_key or 0, arrived=self._process.ended)
+
+
+def _while_it_runs(told: EndState) -> EndState:
+    """Its exit status will tell how it ends. Until then it may yet go on after an error, or hang in its last save."""
+    crash = told.crashes.latest
+    if crash and crash.line is None:  # the Recorder saw the trainer die
+        return EndState(crashes=told.crashes)
+    outcome: Outcome = "survived" if told.crashes.outcome == "survived" else "pending"
+    return EndState(crashes=replace(told.crashes, outcome=outcome))
 
 
 def _cause_among(endings: list[Ending]) -> Ending | None:

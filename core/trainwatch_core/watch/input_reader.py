@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.inputs.base import Input, Reading
+from trainwatch_core.processes.record import JobRecord
 from trainwatch_core.runs.routing import RowRouter
 from trainwatch_core.runs.run import Run
 from trainwatch_core.watch.ages import Age
@@ -19,6 +20,7 @@ class InputReader:
         self.number = number  # among the inputs of its job
         self.reading = Reading("console")  # the latest, without its batches
         self.paths: dict[str, str] = {}  # of its files: the real one, and as the user would write it
+        self.record: JobRecord | None = None  # of the log that `run` keeps
         self.own_run: Run | None = None  # of a console beside the metrics, whose rows must not be counted twice
         self.age: Age = "old" if is_old else "dated"  # of the latest piece
         self.bytes_read = 0

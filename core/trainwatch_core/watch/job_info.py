@@ -47,6 +47,11 @@ class JobInfo:
         return next(filter(None, (reader.reading.run_name for reader in self.readers)), self.name)
 
     @property
+    def files(self) -> frozenset[str]:
+        """Their real paths."""
+        return frozenset(path for reader in self.readers for path in reader.paths)
+
+    @property
     def consoles(self) -> tuple[ConsoleView, ...]:
         return tuple(
             ConsoleView(reader.input.name, transcript, reader.number)

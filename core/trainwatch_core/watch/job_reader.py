@@ -87,6 +87,8 @@ class JobReader:
                 for watched in self.runs.values():
                     watched.has_news = True
             is_busy |= reader.is_busy
+        if not self.runs and self._has_a_known_process:
+            self._run_named(None)
         if not any(reader.may_have_more_history for reader in self.readers):
             for watched in self.runs.values():
                 watched.is_catching_up = False
@@ -105,6 +107,15 @@ class JobReader:
                 watched.liveness.saw_history(reader.last_write)
             elif has_rows or (reader.reading.size and len(self.runs) == 1):  # a progress bar is a sign of life too
                 watched.liveness.saw_growth(now, watched.run.last_key)
+
+    @property
+    def _has_a_known_process(self) -> bool:
+        """Then even a job that has printed nothing can be said to hang, or to have ended."""
+        if not self.is_settled:
+            return False
+        process = self._context.process
+        is_stalled = process and process.record.stall and process.writes_one_of(self.info.files)
+        return bool(is_stalled) or any(reader.record and reader.record.exit for reader in self.readers)
 
     def _is_worth_showing(self, reader: InputReader, now: float) -> bool:
         """A job that has logged no metrics may have died, or show a progress bar, or be starting."""

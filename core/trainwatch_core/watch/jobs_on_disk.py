@@ -97,6 +97,9 @@ class JobsOnDisk:
         for log in (log for log in plan.lesser if log.identity not in adopted.parts and self._adds_metrics(log, plan)):
             adopted.parts[log.identity] = "lesser"
             adopted.job.attach_second_log(self._open(log), log.placement).paths[log.identity] = str(log.path)
+        records = {log.identity: log.record for log in (*plan.metrics, *plan.consoles)}
+        for reader in adopted.job.readers:
+            reader.record = records.get(next(iter(reader.paths), ""))
         info = adopted.job.info
         info.name, info.checkpoint_folders = plan.name, plan.checkpoint_folders
         in_files, info.settings_notes = self._search.settings_files.read(plan.settings_files)

@@ -14,6 +14,7 @@ from trainwatch_core.watch.process import JobProcess
 from trainwatch_core.watch.resume import CheckpointChecker
 from trainwatch_core.watch.run_names import RunNames
 from trainwatch_core.watch.schedule import Schedule, judging_can_wait
+from trainwatch_core.watch.stall_watch import StallWatch
 from trainwatch_core.watch.views import RunView, Snapshot
 
 _WRITER_PAUSE_SECONDS = 0.002
@@ -37,6 +38,7 @@ class Session:
             SessionContext(config, following, self.clock(), self.checker, self.process, baseline)
         )
         self.schedule = Schedule(self.sources, following)
+        self._stalls = self.process and StallWatch(self.process, config.settings.thresholds, self.clock())
         self._baseline = baseline
         self._pacer = Pacer()
         self._snapshot = Snapshot(loaded=0)
@@ -90,6 +92,8 @@ class Session:
 
     def _judge(self, may_skip_quiet_runs: bool) -> None:
         started, before, sources = time.monotonic(), self._snapshot, self.sources
+        if self._stalls and sources.is_settled:
+            self._stalls.look(sources.jobs, self.clock())
         runs, notices = self._judged_runs(may_skip_quiet_runs), tuple(sources.notices())
         snapshot = Snapshot(runs, notices, sources.share_loaded, sources.on_disk.files)
         if (snapshot.runs, snapshot.notices, snapshot.loaded) != (before.runs, before.notices, before.loaded):
@@ -124,5 +128,7 @@ class Session:
         return next(filter(None, (job.failure for job in self.sources.jobs)), None)
 
     def close(self) -> None:
+        if self.process:
+            self.process.close()
         self.checker.close()
         self.sources.close()
