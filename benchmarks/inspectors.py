@@ -29,6 +29,7 @@ def results(scratch: Path) -> list[Result]:
         for name in ("table.parquet", "longer.parquet")
     )
     small, huge = (cost_of(PRODUCT, "inspect", path) for path in (model, scratch / "huge.safetensors"))
+    checked = cost_of(PRODUCT, "inspect", scratch / "chat-model")
     for name in ("larger.safetensors", "huge.safetensors", "longer.parquet"):
         (scratch / name).unlink()
     gguf_gain, scan_gain = dumped.seconds / opened.seconds, peer.seconds / scanned.seconds
@@ -56,6 +57,13 @@ def results(scratch: Path) -> list[Result]:
             "as fast",
             huge.seconds < 1.5 * small.seconds,
         ),
+        Result(
+            "Check SmolLM2's weights, config, tokenizer and template",
+            _shown(checked),
+            f"its weights alone: {_shown(small)}",
+            "under 1 s",
+            checked.seconds < 1,
+        ),
     ]
 
 
@@ -70,12 +78,13 @@ def _flat(work: str, large: Cost, small: Cost) -> Result:
 
 
 def _write_files(scratch: Path) -> None:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     model = scratch / "model.safetensors"
     shutil.copyfile(hf_hub_download(MODEL, "model.safetensors"), model)  # sft refuses the cache's links
     _write_enlarged(model, scratch / "larger.safetensors", 10, sparse=False)
     _write_enlarged(model, scratch / "huge.safetensors", math.ceil(100e9 / model.stat().st_size), sparse=True)
+    (scratch / "chat-model").symlink_to(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
     _write_vocabulary(scratch / "vocabulary.gguf")
     _write_table(scratch / "table.parquet", ROWS)
     _write_table(scratch / "longer.parquet", 10 * ROWS)

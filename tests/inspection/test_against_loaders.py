@@ -139,14 +139,8 @@ ADAPTER_CHANGES = {
     "ZeRO-3": (weights(emptied), "empty_tensor"),
 }
 BASE_CHANGES = {"a wider base": (WIDTH, 64), "a shallower base": (LAYERS, 2), "a deeper base": (LAYERS, 4)}
-# Where PEFT converts an older checkpoint's names, it happens to supply a missing prefix. Qwen2-VL is saved under other
-# paths than it runs with, so a wrong one cannot be told from the files.
-KNOWN_DISAGREEMENTS = {
-    "MixtralForCausalLM": {"no prefix"},
-    "Qwen3MoeForCausalLM": {"no prefix"},
-    "LlavaForConditionalGeneration": {"no prefix"},
-    "Qwen2VLForConditionalGeneration": {"another path"},
-}
+# Qwen2-VL is saved under other paths than it runs with, so wrong ones cannot be told from the files.
+KNOWN_MISSES = {"Qwen2VLForConditionalGeneration": {"no prefix", "another path"}}
 
 
 @pytest.fixture(scope="module", params=ARCHITECTURES)
@@ -192,4 +186,4 @@ def test_adapters(sound, tmp_path):
     for name, (keys, value) in BASE_CHANGES.items():
         other = tiny.save_model(tmp_path / name, architecture, **{key: value for key in keys if key in settings})
         wrong[name] = disagreement(tiny.adapter_works(original, other), inspect(original, base=other), "base_mismatch")
-    assert {name for name, how in wrong.items() if how} <= KNOWN_DISAGREEMENTS.get(architecture, set()), wrong
+    assert {name for name, how in wrong.items() if how} <= KNOWN_MISSES.get(architecture, set()), wrong

@@ -4,7 +4,7 @@ import json
 
 import gguf
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 
 def layered_weights(layers=3, seed=0):
@@ -46,6 +46,45 @@ def write_gguf(path, weights=None, kind=None, describe=lambda writer: None, **op
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def write_llama_gguf(path, source, kind=None, change=lambda metadata, tensors: None):
+    """A tiny Llama of `tiny_models`, laid out as llama.cpp's converter does it."""
+    config = json.loads((source / "config.json").read_text())
+    names, tensors = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"]), {}
+    for name, values in load_file(source / "model.safetensors").items():
+        if name.endswith(("q_proj.weight", "k_proj.weight")):
+            halves = values.reshape(-1, 2, config["head_dim"] // 2, values.shape[1])
+            values = halves.swapaxes(1, 2).reshape(values.shape)
+        tensors[names.get_name(name, [".weight"])] = values
+    words = ["<unk>", "<pad>", "<s>", "</s>", "user", "assistant", *(f"w{number}" for number in range(52))]
+    words += ["<image>", "<|im_start|>", "<|im_end|>"]
+    spare = [f"[PAD{number}]" for number in range(len(words), config["vocab_size"])]
+    metadata = {
+        "llama.block_count": config["num_hidden_layers"],
+        "llama.context_length": 64,
+        "llama.embedding_length": config["hidden_size"],
+        "llama.feed_forward_length": config["intermediate_size"],
+        "llama.attention.head_count": config["num_attention_heads"],
+        "llama.attention.head_count_kv": config["num_key_value_heads"],
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": "gpt-2",
+        "tokenizer.ggml.merges": ["w 0"],
+        "tokenizer.ggml.tokens": words + spare,
+        "tokenizer.ggml.token_type": [3 if word.startswith("<") else 1 for word in words] + [5] * len(spare),
+        "tokenizer.ggml.bos_token_id": 2,
+        "tokenizer.ggml.eos_token_id": 3,
+    }
+    if (template := source / "chat_template.jinja").exists():
+        metadata |= {"tokenizer.chat_template": template.read_text(), "tokenizer.ggml.eot_token_id": 60}
+    change(metadata, tensors)
+
+    def describe(writer):
+        writer.kv_data[0] = {"general.architecture": writer.kv_data[0]["general.architecture"]}
+        for key, value in metadata.items():
+            {int: writer.add_uint32, str: writer.add_string, list: writer.add_array}[type(value)](key, value)
+
+    return write_gguf(path, tensors, kind, describe)
 
 
 def write_lora(folder, layers=3, **config):

@@ -1,5 +1,6 @@
 """What every reader needs to know about a file before it parses it."""
 
+import functools
 import json
 import re
 import stat
@@ -99,7 +100,12 @@ def as_mapping(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def natural_key(name: str) -> list[tuple[int, str]]:
+def natural_key(name: str) -> str:
     """Sorts layers.2 before layers.10."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [(len(part.lstrip("0")), part.lstrip("0")) if index % 2 else (0, part) for index, part in enumerate(parts)]
+    return ".".join(map(_with_sortable_numbers, name.split(".")))
+
+
+@functools.lru_cache(maxsize=4096)  # the hundred thousand names of a large model are made of a few hundred parts
+def _with_sortable_numbers(part: str) -> str:
+    """A number sorts before any letter, and by its length first."""
+    return re.sub(r"0*([0-9]+)", lambda found: f"\0{len(found[1]):06d}{found[1]}", part.casefold())

@@ -74,8 +74,8 @@ def _read_part(path: Path) -> ModelReport:
         tensors=in_natural_order(tensors),
         metadata=header.metadata,
         array_readers={
-            key: functools.partial(read_long_array, path, start, header.big_endian)
-            for key, start in header.long_arrays.items()
+            key: functools.partial(read_long_array, path, place, header.big_endian)
+            for key, place in header.long_arrays.items()
         },
         stamps=(stamp,),
         format_keys={"version": header.version},

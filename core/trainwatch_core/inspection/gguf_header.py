@@ -37,16 +37,32 @@ class Header:
     metadata: dict[str, Any]  # a long array is {"length": …, "first": […]}
     tensors: list[TensorEntry]
     end: int
-    long_arrays: dict[str, int]  # where each starts
+    long_arrays: dict[str, range]  # the bytes that each takes
 
 
 def read_header(file: BinaryIO, file_size: int, path: Path) -> Header:
     return _HeaderParser(file, file_size, path).header()
 
 
-def read_long_array(path: Path, start: int, big_endian: bool) -> list[Any]:
+def read_long_array(path: Path, place: range, big_endian: bool) -> list[Any]:
+    """Of strings or numbers. `place` comes from a header that has been held to the limits."""
     with reading(path), path.open("rb") as file:
-        return _HeaderParser(file, path.stat().st_size, path).whole_array(start, big_endian)
+        file.seek(place.start)
+        data = file.read(len(place))
+    order = ">" if big_endian else "<"
+    try:
+        type_id, length = struct.unpack_from(f"{order}IQ", data)
+        offset = struct.calcsize(f"{order}IQ")
+        if type_id != _STRING:
+            return list(struct.unpack_from(f"{order}{length}{_SCALARS[type_id]}", data, offset))
+        texts, length_at = [], struct.Struct(f"{order}Q").unpack_from
+        for _ in range(length):
+            start = offset + 8
+            offset = start + length_at(data, offset)[0]
+            texts.append(data[start:offset].decode("utf-8", "backslashreplace"))
+        return texts
+    except (struct.error, KeyError, OverflowError) as error:
+        raise FileError(path, "has an array that is not of strings or numbers, or that changed meanwhile") from error
 
 
 class _HeaderParser:
@@ -72,21 +88,9 @@ class _HeaderParser:
             key, type_id, start = self._string(), self._scalar("I"), self._position
             metadata[key] = self._value(type_id, 0)
             if isinstance(metadata[key], dict):
-                long_arrays[key] = start
+                long_arrays[key] = range(start, self._position)
         tensors = [self._tensor() for _ in range(tensor_count)]
         return Header(version, big_endian, metadata, tensors, self._position, long_arrays)
-
-    def whole_array(self, start: int, big_endian: bool) -> list[Any]:
-        """Of strings or numbers. The header was read before, so its lengths have been held to the limits."""
-        self._order, self._position = ">" if big_endian else "<", self._file.seek(start)
-        type_id, length = self._scalar("I"), self._count("Q", "array items", MOST_STRINGS)
-        if type_id != _STRING:
-            layout = f"{self._order}{length}{self._code(type_id)}"
-            return list(struct.unpack(layout, self._bytes(struct.calcsize(layout))))
-        read = self._file.read
-        stated = (int.from_bytes(read(8), "big" if big_endian else "little") for _ in range(length))
-        lengths = (min(each, MOST_STRING_BYTES) for each in stated)
-        return [read(each).decode(errors="backslashreplace") for each in lengths]
 
     def _tensor(self) -> TensorEntry:
         name = self._string()

@@ -18,7 +18,7 @@ _KEPT_PRECISE = re.compile(r"norm|(^|[._])(ln|gate$|wg$|router|wo$|lora|embed|co
 def mixed_dtypes(report: ModelReport) -> list[Problem]:
     """At most one problem. A quantised model has none, as it mixes types by design."""
     matrices = [tensor for tensor in report.tensors if tensor.parameters and len(tensor.shape or ()) > 1]
-    if report.kind == "gguf" or any(map(_is_quantised, matrices)):
+    if report.kind == "gguf" or len({tensor.dtype for tensor in matrices}) < 2 or any(map(_is_quantised, matrices)):
         return []
     floats = [tensor for tensor in matrices if tensor.dtype in _FLOATS and "norm" not in tensor.name.lower()]
     projections = [tensor for tensor in floats if _is_projection(tensor)]

@@ -33,6 +33,8 @@ def quantisation_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 def with_true_counts(report: ModelReport, config: dict[str, Any]) -> ModelReport:
     """`config` is the model's config.json, which says how many bits a packed weight has."""
+    if all(tensor.dtype in FLOATS for tensor in report.tensors) and not quantisation_settings(config):
+        return report
     packing = _Packing(report, config)
     tensors, widths, unknown = [], set(), []
     for tensor in report.tensors:

@@ -1,4 +1,4 @@
-"""`trainwatch-tui diff`: which tensors changed between two models, or which rows two data sets share."""
+"""`trainwatch-tui diff`: what changed between two models, or which rows two data sets share."""
 
 import argparse
 from pathlib import Path
@@ -10,8 +10,11 @@ from trainwatch_tui.files.meter import meter
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", type=Path, metavar="A", help="a model, adapter or data set: a file or a folder")
     parser.add_argument("after", type=Path, metavar="B", help="the one to compare it with")
+    parser.add_argument(
+        "--base", type=Path, metavar="PATH", help="for an adapter and a merged model: the base (default: the one named)"
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.add_argument("-v", "--verbose", action="count", default=0, help="list every tensor, not the first 20")
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="list every tensor and setting")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -19,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     from trainwatch_tui.files.printed import Printer
 
     with meter("Comparing") as progress:
-        result = compare_files(arguments.before, arguments.after, progress)
+        result = compare_files(arguments.before, arguments.after, progress, arguments.base)
     if arguments.json:
         print(strict_json.dumps(result.to_json()))
     elif isinstance(result, Diff):

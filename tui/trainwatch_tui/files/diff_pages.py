@@ -1,6 +1,7 @@
 """What changed between two models."""
 
 import math
+from collections.abc import Iterator
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import number, plural
@@ -10,35 +11,52 @@ from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import bar, labelled, literal, stacked, tail, widest, wrap
 from trainwatch_tui.files.figures import shape_of
 from trainwatch_tui.files.heat_map import heat_map
-from trainwatch_tui.files.opening import headline
+from trainwatch_tui.files.opening import coverage, headline, problem_line
+from trainwatch_tui.files.side_changes import side_change_blocks
 
 Entry = tuple[str, str, str, float]  # name, what happened, its style, and the length of its bar
 
 
-def diff_overview(diff: Diff, layout: PageLayout) -> list[Cells]:
+def diff_overview(diff: Diff, layout: PageLayout, every_setting: bool = False) -> list[Cells]:
     kinds = ("changed", "unchanged", "added", "removed", "reshaped", "not_compared")
     figures = [f"{len(getattr(diff, kind)):,} {kind.replace('_', ' ')}" for kind in kinds if getattr(diff, kind)]
     lines = headline("Diff", figures, layout)
-    broken = sum(math.isnan(change.relative_change) for change in diff.changed)
-    if broken:
-        lines += wrap(
-            literal(f"✖ NaN or Inf came or went in {plural(broken, 'tensor')}", "critical"), layout.width, hang=2
-        )
-    if not diff.differs:
-        scope = "that could be compared " * bool(diff.not_compared)
-        lines += wrap(literal(f"✔ All tensors {scope}are identical", "ok"), layout.width, hang=2)
+    for line in (*_verdicts(diff), *map(problem_line, diff.problems)):
+        lines += wrap(line, layout.width, hang=2)
+    lines += coverage(diff.checked, diff.not_checked, layout)
     room = layout.width - 7 if layout.clips else 600
-    lines += labelled([("Before", tail(_short(diff, 0), room)), ("After", tail(_short(diff, 1), room))], layout.width)
+    lines += labelled([(label, tail(text, room)) for label, text in _sides(diff)], layout.width)
     return stacked(
-        lines, heat_map("Relative change", diff.layer_map, layout) if diff.changed and diff.layer_map else []
+        lines,
+        *side_change_blocks(diff.side, layout, every_setting),
+        heat_map("Relative change", diff.layer_map, layout) if diff.changed and diff.layer_map else [],
     )
 
 
-def _short(diff: Diff, side: int) -> str:
-    """Without the folders that both paths share."""
-    paths = diff.before, diff.after
-    shared = next((parent for parent in diff.before.parents if parent in diff.after.parents), None)
-    return str(paths[side].relative_to(shared) if shared else paths[side])
+def _verdicts(diff: Diff) -> Iterator[Cells]:
+    if broken := sum(math.isnan(change.relative_change) for change in diff.changed):
+        yield literal(f"✖ NaN or Inf came or went in {plural(broken, 'tensor')}", "critical")
+    if diff.problems or not (diff.changed or diff.unchanged):
+        return
+    tensors = "tensors that could be compared" if diff.not_compared else "tensors"
+    if diff.kind == "merge" and not diff.tensors_differ:
+        yield literal(f"✔ All {tensors} are base plus adapter, to within rounding", "ok")
+    elif not diff.tensors_differ:
+        yield literal(f"✔ All {tensors} are identical", "ok")
+    elif diff.kind == "conversion" and not (diff.added or diff.removed or diff.reshaped):
+        yield literal(f"✔ All {tensors} are their source's, to within rounding", "ok")
+    if diff.kind == "conversion" and "prompts" in diff.checked:
+        yield literal("✔ Both render the same prompts", "ok")
+
+
+def _sides(diff: Diff) -> list[tuple[str, str]]:
+    """Without the folders that all the paths share."""
+    labels = {"adapter": ("Base", "With"), "merge": ("Adapter", "Merged", "Base")}.get(diff.kind, ("Before", "After"))
+    paths = [path for path in (diff.before, diff.after, diff.base) if path]
+    shared = next((parent for parent in diff.before.parents if all(parent in path.parents for path in paths)), None)
+    return [
+        (label, str(path.relative_to(shared) if shared else path)) for label, path in zip(labels, paths, strict=True)
+    ]
 
 
 def diff_page(diff: Diff, layout: PageLayout) -> Page:

@@ -59,7 +59,8 @@ class Printer(LinePrinter):
 
     def diff(self, diff: "Diff", verbosity: int) -> None:
         entries = self._first(diff_page(diff, self.layout), None if verbosity else FIRST_FEW, "tensor", "-v")
-        self.print(stacked(diff_overview(diff, self.layout), entries if diff.differs or diff.not_compared else []))
+        overview = diff_overview(diff, self.layout, every_setting=verbosity > 0)
+        self.print(stacked(overview, entries if diff.tensors_differ or diff.not_compared else []))
 
     def _first(self, page: Page, most: int | None, noun: str, flag: str) -> list[Cells]:
         lines = list(itertools.islice(page.lines(), most and most + bool(page.header)))

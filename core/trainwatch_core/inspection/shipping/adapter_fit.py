@@ -24,6 +24,10 @@ def check_adapter_names(report: ModelReport, adapter: Adapter, checklist: Checkl
         return False
     factors = [module.down.name for module in report.modules]
     fix = "Save it with the PEFT model's save_pretrained"
+    if factors and not factors[0].startswith("base_model.") and _may_be_converted(factors, adapter):
+        fault = f"lacks the prefix {PEFT_PREFIX}, which PEFT supplies only for models whose names it converts"
+        checklist.add("info", "wrapper_prefix", factors[0], fault, fix)
+        return True
     if odd := [name for name in factors if not name.startswith(PEFT_PREFIX) or name.startswith(2 * PEFT_PREFIX)]:
         fault = f"does not begin with the prefix {PEFT_PREFIX} exactly once{and_more(odd)}; {_DOES_NOTHING}"
         checklist.add("error", "wrapper_prefix", odd[0], fault, fix)
@@ -34,6 +38,11 @@ def check_adapter_names(report: ModelReport, adapter: Adapter, checklist: Checkl
         fault = f"is not among the config's target_modules{and_more(odd)}, so PEFT will drop its update"
         checklist.add("error", "not_targeted", odd[0], fault, f"Use the {CONFIG_NAME} that was saved with it")
     return not odd
+
+
+def _may_be_converted(factors: list[str], adapter: Adapter) -> bool:
+    """transformers 5 changed the names in mixtures of experts and in multimodal models."""
+    return bool(adapter.target_parameters) or any("language_model." in name for name in factors)
 
 
 def _untargeted(report: ModelReport, adapter: Adapter) -> list[str]:

@@ -23,13 +23,16 @@ class Checklist:
     def skip(self, reason: str, *topics: str) -> None:
         self.skipped.setdefault(reason, []).extend(topics)
 
+    @property
+    def not_checked(self) -> tuple[str, ...]:
+        return tuple(f"{in_words(topics)} ({reason})" for reason, topics in self.skipped.items() if topics)
+
     def applied_to(self, report: ModelReport) -> ModelReport:
-        not_checked = [f"{in_words(topics)} ({reason})" for reason, topics in self.skipped.items() if topics]
         return replace(
             report,
             problems=tuple(dict.fromkeys([*report.problems, *self.problems])),
             checked=tuple(dict.fromkeys([*report.checked, *self.checked])),
-            not_checked=(*not_checked, *report.not_checked),
+            not_checked=(*self.not_checked, *report.not_checked),
         )
 
 

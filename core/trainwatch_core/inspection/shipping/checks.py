@@ -25,6 +25,7 @@ from trainwatch_core.inspection.shipping.wrappers import check_merged, check_wra
 
 _WHOLE_MODEL = re.compile(r"(diffusion_)?(pytorch_)?model\.(safetensors|bin)|.*\.index\.json", re.IGNORECASE)
 _LEFT_RANDOM = "loaders will not match it, and leave the weight random"
+_ADAPTERS_STOP_KEY = "eos_token_id when you generate, and to the generation_config.json of a merge"
 _WEIGHTS = "weights against the config"
 
 
@@ -161,7 +162,9 @@ def _check_adapters_tokenizer(
         return
     setup = files.chat
     if setup.stop and base_files and files.configs is base_files.configs:
-        setup = replace(setup, stop=replace(setup.stop, source=f"the base's {setup.stop.source}"))
+        setup = replace(
+            setup, stop=replace(setup.stop, source=f"the base's {setup.stop.source}", key=_ADAPTERS_STOP_KEY)
+        )
     chat = check_chat(setup, checklist)
     if chat and files.tokens and base_files:
         check_new_tokens(report, chat, files.tokens, base_files.tokens, base_layout, checklist)

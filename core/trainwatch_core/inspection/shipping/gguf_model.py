@@ -41,7 +41,7 @@ def check_gguf(report: ModelReport, checklist: Checklist) -> None:
 
 def gguf_chat_setup(report: ModelReport) -> ChatSetup:
     metadata, name = report.metadata, report.path.name
-    texts = [str(text) for text in report.whole_array(TOKENS)] if _length(metadata, TOKENS) <= MOST_TOKENS else []
+    texts = list(map(str, report.whole_array(TOKENS))) if _length(metadata, TOKENS) <= MOST_TOKENS else []
     types = report.whole_array(TYPES) if _length(metadata, TYPES) <= MOST_TOKENS else []
     ids = dict(zip(texts, range(len(texts)), strict=True))
     whole = {text for text, kind in zip(texts, types, strict=False) if kind in _WHOLE_TYPES}
@@ -108,7 +108,9 @@ def _check_tokenizer(report: ModelReport, layout: WeightLayout, checklist: Check
         if type(number) is int and count <= number < 2**32 - 1:  # the largest stands for none
             fault = f"is {number:,}, but there are {count:,} tokens, so llama.cpp will use a default in its place"
             checklist.add("warning", "token_beyond_embedding", key, fault, "Correct the id, and convert again")
-    if metadata.get("tokenizer.ggml.model") == "gpt2":
+    if "tokenizer.ggml.model" not in metadata and "token_embd.weight" in (tensor.name for tensor in layout.outside):
+        checklist.add("error", "missing_key", name, "has no tokenizer.ggml.model, so llama.cpp will refuse it", _FIX)
+    elif metadata.get("tokenizer.ggml.model") == "gpt2":
         _check_bpe(metadata, name, checklist)
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from trainwatch_core.inspection.tensors import Tensor
 
@@ -29,12 +30,19 @@ class Stack:
     name: str
     layers: dict[int, dict[str, Tensor]]
 
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the tensors in any layer."""
+        return sorted(set().union(*self.layers.values()))
+
+    def weights(self, pattern: str) -> list[Tensor]:
+        """Those of the modules with such a name."""
+        wanted = list(filter(re.compile(rf"({pattern})\.weight").fullmatch, self.names))
+        return [layer[name] for layer in self.layers.values() for name in wanted if name in layer]
+
     def matrices(self, pattern: str) -> list[Tensor]:
-        """The weights of modules with such a name, except packed ones, whose shapes are not their true ones."""
-        names = {name for layer in self.layers.values() for name in layer if name.endswith(".weight")}
-        wanted = sorted(name for name in names if re.fullmatch(rf"({pattern})\.weight", name))
-        found = (layer[name] for layer in self.layers.values() for name in wanted if name in layer)
-        return [tensor for tensor in found if is_plain_matrix(tensor)]
+        """Without packed ones, whose shapes are not their true ones."""
+        return list(filter(is_plain_matrix, self.weights(pattern)))
 
 
 class WeightLayout:

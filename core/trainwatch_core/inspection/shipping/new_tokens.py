@@ -1,6 +1,5 @@
 """Chat tokens that an adapter uses, but that neither it nor its base has learned."""
 
-import itertools
 import re
 from contextlib import suppress
 from typing import Any
@@ -19,8 +18,9 @@ from trainwatch_core.inspection.tensors import Tensor
 _TABLES = re.compile(r"embed|lm_head|wte|shared|trainable_tokens")
 _SAMPLED_ROWS = 64
 _NEAR_ZERO = 0.05  # of a usual row's length
-_ALIKE = 0.02  # the distance between two rows, as a share of a usual row's length
+_ALIKE = 0.1  # the distance between two rows, as a share of a usual row's length
 _MOST_TOKENS = 16
+_MOST_NEIGHBOURS = 64
 
 
 def check_new_tokens(
@@ -31,7 +31,9 @@ def check_new_tokens(
     base: WeightLayout,
     checklist: Checklist,
 ) -> None:
-    used = sorted(text for text in tokens.added if text.strip() and text in chat.continued and text in tokens.ids)
+    used = sorted(
+        text for text in tokens.added if text.strip() and text in chat.continued and tokens.ids.get(text, -1) >= 0
+    )
     used = used[:_MOST_TOKENS]
     if not used:
         return
@@ -41,7 +43,9 @@ def check_new_tokens(
     rows = base.rows or 0
     new = [text for text in used if tokens.ids[text] >= rows > 0 or (base_tokens and text not in base_tokens.ids)]
     table = base.head or base.embedding
-    idle = [] if new or not table else _idle(table, {text: tokens.ids[text] for text in used})
+    # Only what closes a turn must be written by the model. An opening marker's row may rightly be idle.
+    closing = [text for text in used if text in chat.closing]
+    idle = [] if new or not table else _idle(table, closing, tokens)
     if new or idle:
         evidence = "the base lacks" if new else "the base never learned"
         fault = f"trains neither embed_tokens nor lm_head, but its chats use {in_words(new or idle)}, which {evidence}"
@@ -59,19 +63,22 @@ def _trains_tokens(report: ModelReport) -> bool:
 
 
 @np.errstate(all="ignore")
-def _idle(table: Tensor, ids: dict[str, int]) -> list[str]:
+def _idle(table: Tensor, texts: list[str], tokens: TokenTable) -> list[str]:
     """Rows that training never reached have decayed to nothing, or have all been pushed the same way."""
     if not is_plain_matrix(table) or not table.shape:
         return []
     with suppress(FileError):
         sampled = np.linspace(0, table.shape[0] - 1, _SAMPLED_ROWS).astype(int)
         usual = np.median([_length(table.row(int(number))) for number in sampled])
-        rows = {text: table.row(number) for text, number in ids.items()}
-        idle = {text for text, row in rows.items() if _length(row) < _NEAR_ZERO * usual}
-        for one, other in itertools.combinations(rows, 2):
-            if _length(rows[one] - rows[other]) < _ALIKE * usual:
-                idle |= {one, other}
-        return sorted(idle)
+        added = sorted(number for text in tokens.added if 0 <= (number := tokens.ids.get(text, -1)) < table.shape[0])
+        neighbours = {number: table.row(number) for number in added[:_MOST_NEIGHBOURS]}
+        idle = []
+        for text in texts:
+            row = table.row(tokens.ids[text])
+            distances = [_length(row - other) for number, other in neighbours.items() if number != tokens.ids[text]]
+            if _length(row) < _NEAR_ZERO * usual or min(distances, default=usual) < _ALIKE * usual:
+                idle.append(text)
+        return idle
     return []
 
 

@@ -28,7 +28,8 @@ _FIX = "Quantise and save the model again"
 def check_scales(tensors: Sequence[Tensor], config: dict[str, Any], checklist: Checklist) -> None:
     settings = quantisation_settings(config) or quantisation_settings(text_section(config)[1])
     method = settings.get("quant_method")
-    stored = [tensor for tensor in tensors if _STORAGE.fullmatch(tensor.dtype) and len(tensor.shape or ()) > 1]
+    narrow = set(filter(_STORAGE.fullmatch, {tensor.dtype for tensor in tensors}))
+    stored = [tensor for tensor in tensors if tensor.dtype in narrow and len(tensor.shape or ()) > 1]
     weights = {found["module"]: tensor for tensor in stored if (found := _QUANTISED.fullmatch(tensor.name))}
     if method is not None and method not in _METHODS:
         checklist.skip(f"{str(method)[:40]} is not known", "quantisation scales")

@@ -19,7 +19,7 @@ _KEYS = rf"{_ATTENTION}\.(k_proj|wk)|attn_k"
 _FUSED = rf"{_ATTENTION}\.qkv_proj"
 _MLP_IN = r"mlp\.fc1"
 _MLP_OUT = r"mlp\.(down_proj|fc2|dense_4h_to_h)|fc2|output\.dense|layer\.\d\.DenseReluDense\.wo|ffn_down"
-_LAYER_NORM = re.compile(r"(?!.*(?<![a-z])(q|k|kv)_).*(norm\w*|ln_\w+)\.weight", re.IGNORECASE)
+_LAYER_NORM = r"(?i:(?!.*(?<![a-z])(q|k|kv)_).*(norm\w*|ln_\w+))"
 _EXPERT = re.compile(r"(?P<group>.*experts)\.(?:expert_)?(?P<number>\d+)\.")
 _ROUTER = r"(mlp|block_sparse_moe|feed_forward)\.(gate|router)|ffn_gate_inp"
 # Tensors that a layer does not go without if the layers beside it have them.
@@ -72,8 +72,7 @@ def _any_has(stated: object, tensors: list[Tensor], axis: int, length: int) -> _
 
 def _width(tower: Tower) -> Iterator[_Comparison]:
     if width := tower.sizes.get("width"):
-        tensors = [(name, tensor) for layer in tower.stack.layers.values() for name, tensor in layer.items()]
-        norms = [tensor for name, tensor in tensors if len(tensor.shape or ()) == 1 and _LAYER_NORM.fullmatch(name)]
+        norms = [tensor for tensor in tower.stack.weights(_LAYER_NORM) if len(tensor.shape or ()) == 1]
         yield _any_has(width, norms + tower.stack.matrices(_ATTENTION_OUT), 0, width.value)
 
 
@@ -161,9 +160,10 @@ def _lacking_beside_other_layers(tower: Tower) -> Iterator[str]:
 
 def _lacking_experts(tower: Tower) -> Iterator[str]:
     stated = tower.sizes.get("experts")
+    parsed = {name: found for name in tower.stack.names if (found := _EXPERT.match(name)) and "shared" not in name}
     for number, layer in tower.stack.layers.items() if stated else ():
-        found = [found for name in layer if (found := _EXPERT.match(name)) and "shared" not in name]
-        present = {int(each["number"]) for each in found}
-        if stated and found and len(present) < stated.value:
+        experts = [parsed[name] for name in layer if name in parsed]
+        present = {int(each["number"]) for each in experts}
+        if stated and experts and len(present) < stated.value:
             first = next(expert for expert in range(stated.value) if expert not in present)
-            yield f"{tower.stack.name}.{number}.{found[0]['group']}.{first}"
+            yield f"{tower.stack.name}.{number}.{experts[0]['group']}.{first}"

@@ -12,6 +12,7 @@ from trainwatch_core.inspection.shipping.towers import text_section
 from trainwatch_core.inspection.shipping.vocabulary import TokenTable
 
 GENERATION_CONFIG = "generation_config.json"
+_MOST_IDS = 100
 _NOT_FOR_TEXT = re.compile(r"mask|image|video|audio", re.IGNORECASE)
 
 
@@ -39,7 +40,7 @@ class Configs:
 
 
 def _ids(value: object) -> tuple[int, ...]:
-    return tuple(item for item in (value if isinstance(value, list) else [value]) if type(item) is int)
+    return tuple(item for item in (value[:_MOST_IDS] if isinstance(value, list) else [value]) if type(item) is int)
 
 
 def check_rows(

@@ -83,6 +83,8 @@ def towers_of(config: dict[str, Any], layout: WeightLayout) -> list[Tower]:
         sizes = _sizes(prefix, settings, side)
         if "vision" in prefix + str(settings.get("model_type")):
             sizes.pop("mlp", None)  # there it may be the size of the projector
+        if "n_layer" in settings:
+            sizes.pop("mlp", None)  # GPT-2's family derives it, and ignores such a key
         if len(stacks) == 1 and "layers" in sizes and _is_plain(stacks[0], settings):
             towers.append(Tower(stacks[0], sizes, settings))
     return towers
@@ -92,6 +94,8 @@ def gguf_tower(metadata: dict[str, Any], layout: WeightLayout) -> Tower | None:
     prefix = f"{metadata.get('general.architecture')}."
     keys = {name: prefix + key for name, key in _GGUF_KEYS.items()}
     sizes = {name: Stated(key, value) for name, key in keys.items() if (value := whole_number(metadata, key))}
+    if "heads" in sizes and keys["kv_heads"] not in metadata:
+        sizes["kv_heads"] = Stated(f"no {keys['kv_heads']}, which is taken as", sizes["heads"].value)
     settings = {key.removeprefix(prefix): value for key, value in metadata.items() if key.startswith(prefix)}
     stack = next((stack for stack in layout.stacks if stack.name == "blk"), None)
     return Tower(stack, sizes, settings) if stack else None
@@ -133,5 +137,5 @@ def _is_plain(stack: Stack, settings: dict[str, Any]) -> bool:
     """Layers that mix tokens, all of one width and each saved once. Swin and ResNet change width as they go."""
     has_stages = any(isinstance(settings.get(key), list) for key in ("depths", "hidden_sizes", "block_sizes"))
     is_looped = any(re.search(r"loop|recurren", key) and value for key, value in settings.items())
-    mixes = any(_MIXES_TOKENS.search(name) for layer in stack.layers.values() for name in layer)
+    mixes = any(map(_MIXES_TOKENS.search, stack.names))
     return mixes and not has_stages and not is_looped

@@ -1,7 +1,8 @@
 """A tokenizer's tokens and their ids, read as data: building the tokenizer itself can take seconds."""
 
+import itertools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +30,10 @@ class TokenTable:
     adds_at_start: frozenset[str] = frozenset()  # what encoding puts before a text
     file: Path | None = None  # a tokenizer.json
     is_whole: bool = True  # false where only the added tokens can be read
-    _texts: dict[int, str] = field(default_factory=dict, compare=False)
 
     def text_of(self, token_id: int) -> str | None:
-        if not self._texts:
-            self._texts.update(zip(self.ids.values(), self.ids, strict=True))
-        return self._texts.get(token_id)
+        """Stop tokens are nearly always among the few added ones."""
+        return next((text for text in itertools.chain(self.added, self.ids) if self.ids.get(text) == token_id), None)
 
     def in_words(self, token_id: int) -> str:
         text = self.text_of(token_id)
