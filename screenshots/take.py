@@ -10,10 +10,12 @@ import tempfile
 from pathlib import Path
 
 import inspectors
+from trainwatch_core.inspection.training_text.token_options import TokenOptions
 from trainwatch_core.watch.config import Config
 from trainwatch_core.watch.session import Session
 from trainwatch_tui.app import TrainwatchApp
 from trainwatch_tui.picture import take_picture
+from trainwatch_tui.state import ViewState
 
 HERE = Path(__file__).resolve().parent
 LARGE, MEDIUM = (150, 42), (110, 32)
@@ -59,6 +61,9 @@ def of_files() -> None:
     for name, path in inspectors.scenes(Path()).items():
         size = MEDIUM if name == "conversation" else (150, 44)
         save(name, [], size, *keys.get(name, ()), root=path, tab="files")
+        if name == "conversation":
+            state = ViewState(tokens=TokenOptions(inspectors.MODEL, max_tokens=100))
+            save("tokens", [], size, *keys[name], root=path, tab="files", state=state)
 
 
 if __name__ == "__main__":

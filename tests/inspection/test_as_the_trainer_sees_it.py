@@ -180,6 +180,6 @@ async def test_the_files_tab_takes_a_tokenizer_and_shows_a_rows_tokens(tmp_path)
         await settle(pilot, "t")
         app.pane.reveal(tmp_path / "train.jsonl")
         await settle(pilot)
-        assert "Tokens 35, 9 supervised" in app.text
+        assert "Tokens 35 in all, 9 supervised" in app.text
         await settle(pilot, "enter", "enter", "n")
         assert all(words in app.page for words in ("Row 1", "13 tokens, 5 trained on", "<close> is trained on"))

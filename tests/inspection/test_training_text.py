@@ -103,6 +103,7 @@ def _shared_gpt(question, reply):
     ("kind", "shape"),
     [
         ("chat", lambda question, reply: chat([{"type": "text", "text": question}], [{"type": "text", "text": reply}])),
+        ("chat", lambda asked, reply: chat([{"type": "text", "value": asked}], [{"type": "text", "value": reply}])),
         ("chat", _shared_gpt),
         ("instruction", lambda question, reply: {"instruction": question, "input": "", "output": reply}),
         ("instruction", lambda question, reply: {"prompt": question, "completion": reply}),

@@ -5,7 +5,7 @@ from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.training_text.overlap import Leak, Overlap
 from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
-from trainwatch_tui.drawing.text import literal, shortened, stacked, wrap
+from trainwatch_tui.drawing.text import kept_distinct, literal, stacked, wrap
 from trainwatch_tui.files.figures import percent
 from trainwatch_tui.files.opening import coverage, headline
 
@@ -34,7 +34,7 @@ def _finding(overlap: Overlap) -> Cells:
 
 
 def _pairs(overlap: Overlap, layout: PageLayout) -> list[Cells]:
-    a, b = (shortened(report.path.name, _WIDEST_NAME, keep_end=True) for report in (overlap.a, overlap.b))
+    a, b = kept_distinct([overlap.a.path.name, overlap.b.path.name], _WIDEST_NAME)
     in_b = TableColumn[Leak](b, len(f"row {overlap.b.rows:,}"), lambda leak: f"row {leak.row_b:,}")
     width = max(len(a), len(f"row {overlap.a.rows:,}"))
     in_a = TableColumn[Leak](a, width, lambda leak: f"row {leak.row_a:,}", right=False, need=3)

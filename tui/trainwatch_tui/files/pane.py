@@ -240,10 +240,14 @@ class FilesPane(Horizontal):
         else:
             self._show_hint()
 
-    def action_take_tokenizer(self) -> None:
+    async def action_take_tokenizer(self) -> None:
+        """Pressed anywhere else, the key drops the tokenizer."""
         folder = self._path if self._tree.current and self._tree.current.is_folder else self._path.parent
-        self._tokens = replace(self._tokens, tokenizer=str(folder))
-        self._panel.set_status(f"data is now read with the tokenizer of {folder.name}")
+        is_there = await asyncio.to_thread(os.path.isfile, folder / "tokenizer.json")
+        self._tokens = replace(self._tokens, tokenizer=str(folder) if is_there else None)
+        self._panel.set_status(
+            f"data now goes through {folder.name}" if is_there else "no tokenizer here: none is used"
+        )
 
     def action_reload(self) -> None:
         self.reveal(self._path)

@@ -50,7 +50,7 @@ def _token_totals(report: TableReport) -> list[tuple[str, str]]:
     if not totals or not totals.total:
         return []
     supervised = f"{totals.supervised:,} supervised ({percent(totals.supervised / totals.total)})"
-    facts = [("Tokens", f"{totals.total:,}, {supervised}")]
+    facts = [("Tokens", f"{totals.total:,} in all, {supervised}")]
     if report.shape and not report.shape.token_columns:
         facts.append(("Template", totals.template or "none"))
     return facts

@@ -21,8 +21,8 @@ _Limit = tuple[Truncation, int]
 _LABEL_WIDTH = len("trained ")
 _END_TOKENS = {
     "kept": ("✔ The end token {} is trained on", "ok"),
-    "cut": ("▲ The end token {} is cut off, so this row does not teach the model to stop", "warning"),
-    "masked": ("▲ The end token {} is masked, so this row does not teach the model to stop", "warning"),
+    "cut": ("▲ The end token {} is cut off, so the reply never ends", "warning"),
+    "masked": ("▲ The end token {} is masked, so the reply does not teach the model to stop", "warning"),
     "absent": ("▲ No end token follows the reply", "warning"),
 }
 

@@ -81,7 +81,8 @@ def with_distributions(report: TableReport, progress: Progress, tokens: TokenOpt
     profiles = [ColumnProfile(sample_size) for _ in report.columns]
     with reading_table(report.path, report.format), ExitStack() as processes:
         audit = report.shape and Audit(report, report.shape, tokens, processes)
-        for chunk in _chunks(report, report.columns, progress):
+        progress.begin(report.rows)
+        for chunk in _chunks(report, report.columns, Progress() if audit else progress):  # an audit tells its own
             for profile, array in zip(profiles, chunk.arrays, strict=True):
                 profile.add(array)
             if audit:

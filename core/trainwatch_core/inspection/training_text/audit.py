@@ -47,6 +47,8 @@ class Audit:
             hashes[empty] = (self._rows + empty).astype(np.uint64)  # they are not reported once more as copies
         if self._tokens:
             self._tokens.add(chunk, self._rows, progress)
+        else:
+            progress.advance(len(chunk))
         self._duplicates.add(hashes)
         self._rows += len(chunk)
 

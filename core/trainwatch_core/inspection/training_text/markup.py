@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.report import Problem
 from trainwatch_core.inspection.tables.chunks import plain
 from trainwatch_core.inspection.tables.row_tally import RowTally
@@ -43,13 +44,16 @@ class StrayTokens:
             self._rows.add(first_row + np.unique(holding["row"].to_numpy()))
             self._found.update(holding["text"].str.extract_many(self._tokens).list.first())
 
+    @property
+    def in_words(self) -> str | None:
+        named = ", ".join(token for token, _ in self._found.most_common(_TOKENS_NAMED))
+        return f"a template's special token inside a message ({named})" if named else None
+
     def problems(self, subject: str, rows: int) -> Iterator[Problem]:
         # Most rows of plain text hold them where the template has been applied beforehand.
         is_meant = not self._shape.has_messages and 2 * self._rows.count > rows
         if self._rows.count and not is_meant:
-            named = ", ".join(token for token, _ in self._found.most_common(_TOKENS_NAMED))
-            message = f"has {self._rows.in_words} with a template's special token inside a message ({named})"
-            yield self._rows.problem("special_token", subject, message)
+            yield self._rows.problem("special_token", subject, f"has {self._rows.in_words} with {self.in_words}")
 
 
 class MediaTags:
@@ -74,7 +78,8 @@ class MediaTags:
         self.uses_tags = self.uses_tags or bool(tags.any())
         rows = np.flatnonzero(tags != files)
         if rows.size and not self._first:
-            self._first = f"row {first_row + rows[0]:,} has {files[rows[0]]:,} for {tags[rows[0]]:,} <{self._medium}>"
+            self._first = f"row {first_row + rows[0]:,} has {plural(files[rows[0]], 'file')}"
+            self._first += f" and {plural(tags[rows[0]], 'tag')}"
         self._rows.add(first_row + rows)
 
     def problems(self, subject: str) -> Iterator[Problem]:

@@ -1,4 +1,4 @@
-"""One row under the microscope: its faults and, where they are known, its tokens."""
+"""One row in detail: its faults and, where they are known, its tokens."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from trainwatch_core.inspection.tables.rows import Row
 from trainwatch_core.inspection.tables.table import TableReport
 from trainwatch_core.inspection.training_text.faults import FAULTS, faulty_rows
 from trainwatch_core.inspection.training_text.labels import is_trained
+from trainwatch_core.inspection.training_text.markup import StrayTokens
 from trainwatch_core.inspection.training_text.sequences import SequenceMaker
 from trainwatch_core.inspection.training_text.shapes import Shape, TokenColumns
 from trainwatch_core.inspection.training_text.token_options import TokenOptions
@@ -52,12 +53,20 @@ def row_detail(report: TableReport, row: Row, options: TokenOptions) -> RowDetai
     if shape.token_columns:
         warnings, tokens = _stored_tokens(shape.token_columns, row.record, tokenizer, options.max_tokens)
     else:
-        found = faulty_rows(turns_of_record(shape, row.record), 1, shape)
-        warnings, tokens = [f"It has {what}" for fault, what in FAULTS.items() if len(found.get(fault, ()))], []
+        warnings, tokens = [f"It has {fault}" for fault in _faults(shape, row.record, tokenizer)], []
         if tokenizer:
             doubts, tokens = _rendered_tokens(report.format, shape, row.record, tokenizer, options.max_tokens)
             warnings += doubts
     return RowDetail(row, tuple(warnings), tuple(tokens), frozenset(tokenizer.added_tokens if tokenizer else ()))
+
+
+def _faults(shape: Shape, record: Record, tokenizer: TextTokenizer | None) -> list[str]:
+    turns = turns_of_record(shape, record)
+    found = faulty_rows(turns, 1, shape)
+    stray = StrayTokens(shape, tokenizer.special_tokens if tokenizer else ())
+    if shape.has_messages:  # in plain text, only the whole set tells whether they are meant
+        stray.add(turns, 0)
+    return [what for fault, what in FAULTS.items() if len(found.get(fault, ()))] + list(filter(None, [stray.in_words]))
 
 
 def _rendered_tokens(

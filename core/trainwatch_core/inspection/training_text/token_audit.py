@@ -40,7 +40,7 @@ class TokenAudit:
             self._count(some, first_row)
             self._measure_columns(some)
             first_row += len(some)
-            progress.advance(0)  # a chunk takes seconds, and the user may cancel meanwhile
+            progress.advance(len(some))  # a whole chunk takes seconds
 
     def _count(self, records: list[Record], first_row: int) -> None:
         rows, sequences = [], []

@@ -108,7 +108,7 @@ def _content(content: Any) -> tuple[str, list[str]]:
         if not isinstance(part, dict):
             texts.append(str(part or ""))
         elif isinstance(part.get("text"), str) or part.get("type") == "text":
-            texts.append(part.get("text") or "")
+            texts.append(part.get("text") or part.get("value") or "")
         elif part.get("type") in (None, "tool_use", "tool_result"):
             others.append(_spelled(part))
         else:
