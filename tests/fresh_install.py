@@ -40,7 +40,9 @@ def run_the_commands(folder):
     assert report_of("inspect", folder / "data.jsonl", "--tokenizer", folder)["lengths"]["max"] == 5
 
     save_file({"embed.weight": np.ones((4, 2), np.float32)}, folder / "model.safetensors")
-    assert report_of("inspect", folder, "--stats")["parameter_count"] == 8
+    (folder / "chat_template.jinja").write_text("{% for message in messages %}{{ message.content }}{% endfor %}")
+    report = report_of("inspect", folder, "--stats")
+    assert (report["parameter_count"], report["problems"], "chat template" in report["checked"]) == (8, [], True)
 
     (folder / "run.csv").write_text("step,loss\n" + "".join(f"{step},{1 / step}\n" for step in range(1, 50)))
     assert report_of("check", folder / "run.csv")["runs"][0]["metrics"]["loss"]["count"] == 49

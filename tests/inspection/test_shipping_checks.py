@@ -98,6 +98,13 @@ def test_a_trained_head_that_the_config_ties(model):
     assert ("warning", "untied_head") in codes(inspect(model))
 
 
+def test_an_embedding_model_needs_no_head(model):
+    edit_weights(model / "model.safetensors", lambda tensors: {n: t for n, t in tensors.items() if "lm_head" not in n})
+    assert ("error", "missing_head") in codes(inspect(model))
+    (model / "modules.json").write_text("[]")
+    assert inspect(model).problems == ()
+
+
 def test_an_index_beside_a_newer_whole_file(model):
     index = {"weight_map": {"lm_head.weight": "model-00001-of-00002.safetensors"}}
     (model / "model.safetensors.index.json").write_text(json.dumps(index))
@@ -170,6 +177,7 @@ def with_own_end(kind, stop):
         (removing("blk.1.ffn_up.weight"), [("error", "missing_tensor")]),
         (removing("output_norm.weight"), [("error", "missing_tensor")]),
         (removing("llama.attention.head_count_kv"), [("error", "config_mismatch")]),
+        (lambda metadata, tensors: metadata.update({"general.type": "imatrix", "llama.block_count": 9}), []),
         (setting("llama.block_count", 4), [("error", "layer_count")]),
         (setting("llama.embedding_length", 64), [("error", "config_mismatch")]),
         (lambda metadata, tensors: metadata["tokenizer.ggml.tokens"].pop(), [("error", "vocab_mismatch")]),

@@ -27,8 +27,10 @@ _MOST_BITS = 16
 
 
 def quantisation_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """MLX has the first key, and transformers the second."""
-    return as_mapping(config.get("quantization") or config.get("quantization_config"))
+    """The keys of MLX, of transformers, and of early compressed-tensors."""
+    return as_mapping(
+        config.get("quantization") or config.get("quantization_config") or config.get("compression_config")
+    )
 
 
 def with_true_counts(report: ModelReport, config: dict[str, Any]) -> ModelReport:

@@ -23,7 +23,7 @@ from trainwatch_core.inspection.shipping.towers import is_multimodal
 from trainwatch_core.inspection.shipping.weights import check_weights, generates_text, is_encoder_decoder, is_tied
 from trainwatch_core.inspection.shipping.wrappers import check_merged, check_wrappers
 
-_WHOLE_MODEL = re.compile(r"(diffusion_)?(pytorch_)?model\.(safetensors|bin)|.*\.index\.json", re.IGNORECASE)
+_WHOLE_MODEL = re.compile(r"(diffusion_)?(pytorch_|adapter_)?model\.(safetensors|bin)|.*\.index\.json", re.IGNORECASE)
 _LEFT_RANDOM = "loaders will not match it, and leave the weight random"
 _ADAPTERS_STOP_KEY = "eos_token_id when you generate, and to the generation_config.json of a merge"
 _WEIGHTS = "weights against the config"
@@ -53,6 +53,8 @@ def stands_for_its_folder(report: ModelReport) -> bool:
 
 def _check_model(report: ModelReport, files: SideFiles, checklist: Checklist) -> None:
     config, layout = files.configs.model, WeightLayout(report.tensors)
+    if (folder_of(report) / "modules.json").exists():
+        config = config | {"architectures": []}  # sentence-transformers loads no head, whatever class is named
     is_for_a_loader = any(key in config for key in ("model_type", "architectures", "_class_name"))
     if not report.is_whole or _has_placeholders(report):
         checklist.skip("the weights are incomplete", _WEIGHTS)
@@ -61,7 +63,7 @@ def _check_model(report: ModelReport, files: SideFiles, checklist: Checklist) ->
     elif check_wrappers(report.tensors, _LEFT_RANDOM, checklist) and check_merged(report.tensors, checklist):
         check_weights(config, layout, checklist)
     if report.is_whole:
-        check_scales(report.tensors, config, checklist)
+        check_scales(report.tensors, config, folder_of(report), checklist)
     rows = None if "text_vocab_size" in config else layout.rows  # a speech model's main embedding is of sounds
     _check_tokens(files, rows, checklist)
     if is_for_a_loader and rows:
@@ -92,8 +94,8 @@ def _check_stopping(files: SideFiles, rows: int | None, checklist: Checklist) ->
         special_tokens.pop("bos_token", None)  # its decoder starts with a token of its own
     else:
         chat = check_chat(setup, checklist)
-    if setup.stop and not _will_not_stop(checklist):
-        token_ids.check_stop_is_possible(setup.stop, rows, checklist)
+    if not _will_not_stop(checklist):
+        token_ids.check_stop_is_possible(files.configs, rows, checklist)
     if files.tokens and not _will_not_stop(checklist):
         token_ids.check_ids_agree(files.configs, files.tokens, special_tokens, chat is not None, checklist)
 

@@ -5,7 +5,7 @@ from typing import Any
 from trainwatch_core.inspection.model import ModelReport
 from trainwatch_core.inspection.shipping.checklist import Checklist
 from trainwatch_core.inspection.shipping.layout import WeightLayout, rows_of
-from trainwatch_core.inspection.shipping.sizes import Source, check_sizes
+from trainwatch_core.inspection.shipping.sizes import SizeSource, check_sizes
 from trainwatch_core.inspection.shipping.stopping import ChatSetup, StopRule, check_chat
 from trainwatch_core.inspection.shipping.towers import gguf_tower
 from trainwatch_core.inspection.shipping.vocabulary import TokenTable
@@ -26,6 +26,9 @@ _STOPS_BY_NAME = (
 
 
 def check_gguf(report: ModelReport, checklist: Checklist) -> None:
+    if report.metadata.get("general.type", "model") != "model":  # an importance matrix, or an image projector
+        checklist.skip("it is no whole model", "metadata against tensors")
+        return
     layout = WeightLayout(report.tensors)
     _check_tensors(report, layout, checklist)
     if not _length(report.metadata, TOKENS):
@@ -78,7 +81,7 @@ def _check_tensors(report: ModelReport, layout: WeightLayout, checklist: Checkli
         if key not in tower.settings:
             fault = f"has no {report.metadata['general.architecture']}.{key}, so llama.cpp will refuse it"
             checklist.add("error", "missing_key", name, fault, _FIX)
-    check_sizes(tower, Source(name, _FIX), checklist)
+    check_sizes(tower, SizeSource(name, _FIX), checklist)
     names = {tensor.name for tensor in layout.outside}
     normalises_input = any("attn_norm.weight" in layer for layer in tower.stack.layers.values())
     needed = ["token_embd.weight"] * bool(_length(report.metadata, TOKENS))

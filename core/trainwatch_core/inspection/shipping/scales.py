@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from trainwatch_core.inspection.quantised import quantisation_settings
@@ -14,7 +15,7 @@ from trainwatch_core.inspection.tensors import Tensor
 
 _STORAGE = re.compile(r"F8_E[45].*|F4|[UI](8|32)")
 _QUANTISED = re.compile(r"(?P<module>.+)[._](?P<leaf>weight|qweight|weight_packed|blocks)")
-_SCALE = re.compile(r"(?P<module>.+?)[._](?P<leaf>(weight[._])?(scales?(_inv)?|absmax)|SCB)")
+_SCALE = re.compile(r"(?P<module>.+?)[._](?P<leaf>(weight[._])?(scales?(_inv)?|absmax)|SCB|qscale_weight)")
 # Methods whose every quantised weight has a scale.
 _METHODS = ("fp8", "fbgemm_fp8", "gptq", "awq", "bitsandbytes", "compressed-tensors", "mxfp4", "modelopt")
 _ALSO_NEEDED = {
@@ -22,10 +23,11 @@ _ALSO_NEEDED = {
     "awq": ("qweight", "qzeros"),
     "bitsandbytes": ("weight.absmax", "weight.quant_map"),
 }
+_QUANTISERS_OWN_CONFIG = "*quant*_config.json"  # as ModelOpt, AutoGPTQ and AutoAWQ write
 _FIX = "Quantise and save the model again"
 
 
-def check_scales(tensors: Sequence[Tensor], config: dict[str, Any], checklist: Checklist) -> None:
+def check_scales(tensors: Sequence[Tensor], config: dict[str, Any], folder: Path, checklist: Checklist) -> None:
     settings = quantisation_settings(config) or quantisation_settings(text_section(config)[1])
     method = settings.get("quant_method")
     narrow = set(filter(_STORAGE.fullmatch, {tensor.dtype for tensor in tensors}))
@@ -49,7 +51,7 @@ def check_scales(tensors: Sequence[Tensor], config: dict[str, Any], checklist: C
         usual = next((leaf for leaves in scales.values() for leaf in leaves), "scale")
         fault = f"is quantised but has no {usual}{and_more(unscaled)}, so it is refused, or loads at the wrong scale"
         checklist.add("error", "missing_scale", unscaled[0], fault, _FIX)
-    elif "model_type" in config and not settings:
+    elif "model_type" in config and not settings and not any(folder.glob(_QUANTISERS_OWN_CONFIG)):
         fault = "has no quantization_config, but the weights are quantised, so their scales will be ignored"
         checklist.add("error", "quantisation_mismatch", "config.json", fault, "Use the config that the quantiser wrote")
     else:

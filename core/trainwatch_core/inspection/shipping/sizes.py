@@ -30,17 +30,18 @@ _ESSENTIAL = re.compile(
 )
 _KEYS_OR_VALUES = re.compile(r"(.*\.)?([kv]_proj|attn_[kv])\.\w+")
 _SHARES_KEYS = re.compile(r"kv_shar|shared?_kv|kv_source|k_eq_v")
+_STATED_BY_LAYER = ("attention.head_count", "attention.head_count_kv", "feed_forward_length")  # in a GGUF
 _MOST_LACKING = 3  # a layer that lacks more of its tensors is taken to be of another kind
 
 
-class Source(NamedTuple):
+class SizeSource(NamedTuple):
     """Where the sizes are stated."""
 
     name: str
     fix: str
 
 
-def check_sizes(tower: Tower, source: Source, checklist: Checklist) -> None:
+def check_sizes(tower: Tower, source: SizeSource, checklist: Checklist) -> None:
     _check_layer_count(tower, source, checklist)
     _check_layers_are_whole(tower, checklist)
     for topic, comparisons in (
@@ -119,7 +120,7 @@ def _experts(tower: Tower) -> Iterator[_Comparison]:
         yield _any_has(size, tower.stack.matrices(r"block_sparse_moe\.experts\.0\.w2"), 1, size.value)
 
 
-def _check_layer_count(tower: Tower, source: Source, checklist: Checklist) -> None:
+def _check_layer_count(tower: Tower, source: SizeSource, checklist: Checklist) -> None:
     stated, stack = tower.sizes.get("layers"), tower.stack
     if not stated:
         return
@@ -146,8 +147,10 @@ def _check_layers_are_whole(tower: Tower, checklist: Checklist) -> None:
 
 def _lacking_beside_other_layers(tower: Tower) -> Iterator[str]:
     """A layer of another kind has other modules. A damaged one has the same modules, with a tensor less."""
+    if any(isinstance(tower.settings.get(key), list | dict) for key in _STATED_BY_LAYER):
+        return
     layers = {number: frozenset(layer) for number, layer in tower.stack.layers.items()}
-    shares_keys = any(_SHARES_KEYS.search(key) and value for key, value in tower.settings.items())
+    shares_keys = any(map(_SHARES_KEYS.search, tower.settings))
     kinds = set(layers.values())
     for number, names in layers.items():
         fuller = min((kind for kind in kinds if names < kind), key=len, default=names)

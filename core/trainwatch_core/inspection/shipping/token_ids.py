@@ -81,8 +81,11 @@ def check_padding_row(configs: Configs, rows: int, checklist: Checklist) -> None
             )
 
 
-def check_stop_is_possible(stop: StopRule, rows: int | None, checklist: Checklist) -> None:
-    if not stop.ids and not stop.strings:
+def check_stop_is_possible(configs: Configs, rows: int | None, checklist: Checklist) -> None:
+    stop = configs.stop
+    if stop is None:
+        return
+    if not stop.ids and not stop.strings and configs.in_model_config("eos_token_id"):
         fault = "has no eos_token_id, and hides the one in config.json, so transformers will not stop generating"
         checklist.add("warning", "will_not_stop", stop.source, fault, "Add the end token's id to it")
     elif rows and stop.ids and min(stop.ids) >= rows:

@@ -11,16 +11,17 @@ from trainwatch_core.inspection.files import FileError, as_mapping
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.shipping.checklist import Checklist
 from trainwatch_core.inspection.shipping.layout import WeightLayout, rows_of, shape_in_words
-from trainwatch_core.inspection.shipping.sizes import Source, check_sizes
+from trainwatch_core.inspection.shipping.sizes import SizeSource, check_sizes
 from trainwatch_core.inspection.shipping.towers import Tower, text_section, towers_of, whole_number
 from trainwatch_core.inspection.tensors import Tensor
 
-CONFIG = Source("config.json", "Use the config that was saved with these weights")
+CONFIG = SizeSource("config.json", "Use the config that was saved with these weights")
 _GENERATES = re.compile(r".*(ForCausalLM|LMHeadModel|ForConditionalGeneration)")
 _CLASSIFIES = re.compile(r".*For(Sequence|Token|Image)Classification")
 _CLASSIFIER = re.compile(r"(score|classifier|classifier\.out_proj|classification_head\.out_proj)\.weight")
 # These give the embedding rows beyond vocab_size, for image, audio or padding tokens.
 _WITH_EXTRA_ROWS = ("mllama", "moshi", "kyutai_speech_to_text", "cpmant", "mamba", "musicgen")
+_IN_A_HEAD = re.compile(r"lm_head\.(?!bias|dense|layer_norm)")  # however a quantiser names its weight
 _INPUT_NORMS = ("input_layernorm.weight", "ln_1.weight", "layer.0.layer_norm.weight")
 _TIED_TOLERANCE = 0.01  # two copies may have been rounded to different types
 
@@ -40,11 +41,12 @@ def is_encoder_decoder(config: dict[str, Any]) -> bool:
 
 def is_tied(config: dict[str, Any]) -> bool | None:
     """None where that is left to the model's class, or stated both ways."""
+    text = text_section(config)[1]
+    if not _says_tied(text) and str(config.get("transformers_version")).startswith("4."):
+        return None  # version 4 went by the language model's own default, whatever stood at the top
     if "scale_decoder_outputs" in config:  # T5 as transformers 5 saves it, which goes by the weights alone
         return None
-    stated = {
-        settings.get("tie_word_embeddings") for settings in (config, text_section(config)[1]) if _says_tied(settings)
-    }
+    stated = {settings["tie_word_embeddings"] for settings in (config, text) if _says_tied(settings)}
     return stated.pop() if len(stated) == 1 else None
 
 
@@ -110,7 +112,7 @@ def _check_ends(config: dict[str, Any], layout: WeightLayout, tower: Tower, chec
     has_embedding = layout.has_outside(r"embed_tokens|word_embed|wte") or any(
         table is not layout.head for table in tables
     )
-    has_head = layout.head is not None or len(tables) > 1 or any("lm_head.weight" in t.name for t in layout.outside)
+    has_head = layout.head is not None or len(tables) > 1 or any(_IN_A_HEAD.search(t.name) for t in layout.outside)
     tied = is_tied(config)
     if not has_embedding and (tied is False or not has_head):
         fault = "is not in the weights, so the model would be refused, or run with a random one"
