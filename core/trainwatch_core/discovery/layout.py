@@ -15,6 +15,7 @@ SPLIT_FOLDERS = frozenset({"train", "validation", "val", "eval"})
 
 _RANK_FILE = re.compile(r"(.+)\.rank(\d{1,9})(\.\w+)?")
 _CONSOLE_SUFFIX = re.compile(r"\.(?:out|err|log|stdout|stderr|[oe]\d+)$", re.IGNORECASE)
+_WRAPPERS_LOG = re.compile(r"run-\d{14}")
 _NUMBER = re.compile(r"\d+")
 _JOB_NUMBER = re.compile(r"\d{4,}")
 _LOG_FOLDERS = frozenset({"logs", "log", "tb", "tb_logs", "tensorboard", "vis_data", "runs"})
@@ -53,7 +54,7 @@ def stem_of(path: Path) -> str:
 
 def is_generic(stem: str) -> bool:
     """Whether a trainer gives every run's log this name, so that the folder names the run."""
-    return stem in _GENERIC_STEMS
+    return stem in _GENERIC_STEMS or _WRAPPERS_LOG.fullmatch(stem) is not None
 
 
 def may_be_console(path: Path) -> bool:

@@ -52,13 +52,16 @@ class Member:
 
 def descendants(root: psutil.Process, without: Collection[psutil.Process] = ()) -> list[psutil.Process]:
     """Those that live, except `without` and all below them."""
-    left_out = {each for process in without for each in (process, *_all_below(process))}
-    return [process for process in _all_below(root) if process not in left_out and is_alive(process)]
+    # Going down from the branches that are kept, a process that is just being started elsewhere is never taken in.
+    branches = [child for child in _below(root, recursive=False) if child not in without]
+    found = [each for branch in branches for each in (branch, *_below(branch))]
+    left_out = {each for process in without if process in found for each in (process, *_below(process))}
+    return [process for process in found if process not in left_out and is_alive(process)]
 
 
-def _all_below(process: psutil.Process) -> list[psutil.Process]:
+def _below(process: psutil.Process, recursive: bool = True) -> list[psutil.Process]:
     with suppress(psutil.NoSuchProcess):
-        return process.children(recursive=True)
+        return process.children(recursive)
     return []
 
 
@@ -110,7 +113,7 @@ def ranks_of(members: list[Member], spawned: Collection[int] = ()) -> dict[int, 
     numbers: dict[int, int] = {}
     for member, parent in parents:
         if member.pid in spawned:  # they are started in the order of their ranks
-            numbers[member.pid] = len(numbers)
+            numbers[member.pid] = sorted(spawned).index(member.pid)
         elif parent is None or parent.place != member.place:
             numbers[member.pid] = member.stated_rank or 0
     for member, _ in parents:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 
 from trainwatch_core.common.errors import TrainwatchError
-from trainwatch_core.processes.tree import members_of, runs_python
+from trainwatch_core.processes.tree import descendants, members_of, runs_python
 
 _LAUNCHER_WORDS = ("torchrun", "torch.distributed", "accelerate", "deepspeed")
 
@@ -26,7 +26,7 @@ def writers_of(paths: Collection[str]) -> Iterator[psutil.Process]:
 def job_writing(paths: Collection[str]) -> int:
     """The id of the process below which that job runs."""
     tops = {top for writer in writers_of(paths) if (top := _top_of(writer))}
-    tops -= {child for top in tops for child in _children(top)}
+    tops -= {child for top in tops for child in descendants(top)}
     with suppress(psutil.Error):
         parents = {top.ppid() for top in tops}
         if len(tops) > 1 and len(parents) == 1 and min(parents) > 1:  # ranks that srun or mpirun has started
@@ -37,12 +37,6 @@ def job_writing(paths: Collection[str]) -> int:
             "Where the job runs, use `trainwatch-tui stacks PID --seconds 10`"
         )
     return min(top.pid for top in tops)
-
-
-def _children(process: psutil.Process) -> list[psutil.Process]:
-    with suppress(psutil.Error):
-        return process.children(recursive=True)
-    return []
 
 
 def _top_of(writer: psutil.Process) -> psutil.Process | None:

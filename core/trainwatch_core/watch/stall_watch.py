@@ -58,8 +58,8 @@ class StallWatch:
         taken, self._taken = self._taken, None
         if taken and taken[0] == self._since and not process.is_output_lost:
             self._judge(taken[1], jobs, now)
+        if now >= self._look_at:
             self._look_at = now + min(self._hang_seconds / _LOOKS_IN_A_HANG, _LONGEST_PAUSE_SECONDS)
-        elif now >= self._look_at:
             self._thread = threading.Thread(target=self._take, args=(process.root,), name="stacks", daemon=True)
             self._thread.start()
 
