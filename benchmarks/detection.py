@@ -18,7 +18,7 @@ import probe_runs
 from fault_runs import Case
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.stability.alerts import Alert
-from trainwatch_core.stability.probe_rules import PROBE_KINDS
+from trainwatch_core.stability.findings.probes import PROBE_KINDS
 from watching import judge, read
 
 SEEDS = (2, 3)  # 0 and 1 were looked at while the rules were written

@@ -163,13 +163,13 @@ def chat():
 
 def test_following_exits_at_the_first_critical_alert_and_fires_the_hooks(log, chat):
     name = "$(touch spliced) <!channel>"
-    rows = rows_of(loss=[*SPIKED, np.nan], run=[name] * 401)
-    log.write_text(lines(rows[:-1]))
+    rows = rows_of(loss=[*SPIKED, *[np.nan] * 5], run=[name] * 405)
+    log.write_text(lines(rows[:-5]))
     hook = 'cat >> alert.json; printf %s "$TRAINWATCH_KIND $TRAINWATCH_RUN" > variables'
     words = [PRODUCT, "check", "--follow", log, "--on-alert", hook, "--webhook", chat[0]]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, cwd=log.parent) as process:
         assert "Loss spiked" in process.stdout.readline()
-        append(log, lines(rows[-1:]))
+        append(log, lines(rows[-5:]))
         assert process.stdout.readline().startswith("CRITICAL")
         assert process.wait(60) == 1
     alert, post = json.loads(log.with_name("alert.json").read_text()), chat[1].get_nowait()

@@ -293,4 +293,4 @@ def test_processes_that_overtake_one_another_do_not_restart_the_run():
 def test_a_stray_late_row_takes_no_role():
     rows = [{"step": step, "train/loss": 1 / step if step < 30 else math.nan} for step in range(1, 40)]
     run = read_text(lines([*rows, {"step": 40, "loss": 1, "eval/reward": 1}]))
-    assert (run.roles.loss, run.roles.adversarial, run.verdict) == ("train/loss", False, "critical")
+    assert (run.roles.loss, run.verdict) == ("train/loss", "critical")

@@ -45,7 +45,8 @@ def writing(folder, script):
 def assert_is_the_run(run, last_step):
     *finite, (step, last) = points(run)
     assert finite == [(step, 1 / step) for step in range(1, last_step)]
-    assert (step, math.isnan(last), run.verdict) == (last_step, True, "critical")
+    assert (step, math.isnan(last)) == (last_step, True)
+    assert run.verdict == ("warning" if run.state == "live" else "critical")  # a live job may yet go on
     assert run.name.endswith("brave-fox")
     assert run.to_json()["config"]["lr"] == 0.001
     assert "hf_private" not in str(run.to_json())

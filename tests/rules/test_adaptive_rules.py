@@ -129,17 +129,18 @@ def test_overflow_skips_are_notes_but_a_streak_escalates():
     assert summary(judge(loss=loss, grad_norm=norm))[2:] == [("nonfinite", "critical", 401, None)]
 
 
-def test_one_nan_loss_is_critical_and_is_remembered():
+def test_one_nan_loss_is_critical_only_if_the_log_ends_on_it():
     loss, _ = healthy(100)
     loss[50] = np.nan
     run = judge(loss=loss)
-    assert (summary(run), run.health, run.stability.has_nan_inf) == ([("nonfinite", "critical", 51, 52)], "ok", True)
+    assert (summary(run), run.health, run.stability.has_nan_inf) == ([("nonfinite", "warning", 51, 52)], "ok", True)
+    assert summary(judge(loss=loss[:51])) == [("nonfinite", "critical", 51, None)]
 
 
-def test_a_zero_loss_is_a_collapse_except_in_rl():
+def test_a_zero_loss_is_critical_except_beside_a_reward():
     loss = np.r_[healthy(100)[0], np.zeros(20)]
     assert summary(judge(loss=loss)) == [("loss_collapse", "critical", 101, None)]
-    assert alarms(judge(loss=loss, reward=np.linspace(0, 1, 120))) == []
+    assert judge(loss=loss, reward=np.linspace(0, 1, 120)).verdict == "warning"
 
 
 def test_a_loss_that_converges_to_zero_is_no_collapse():
@@ -245,7 +246,7 @@ def test_a_resume_is_compared_with_where_the_run_stood():
     assert alarms(resumed(1.02)) == []
     assert alarms(resumed(1 + 0.2 * np.exp(-np.arange(100) / 10))) == []  # a fresh optimizer's bump
     assert alarms(resumed(1.15)) == [("resume_jump", 501)]
-    assert alarms(resumed(3)) == [("divergence", 501), ("resume_jump", 501)]
+    assert alarms(resumed(3)) == [("loss_spike", 501), ("divergence", 501), ("resume_jump", 501)]
     assert "what the resume restored" in resumed(3).banner_alert.advice
 
 

@@ -23,7 +23,8 @@ def test_each_rl_fault_is_named_near_its_onset(fault):
 
 def test_rewards_of_zero_or_one_do_not_collapse_by_chance():
     random = np.random.default_rng(0)
-    assert alarms(judge(loss=random.normal(0, 0.1, 3000), reward=random.binomial(1, 0.55, 3000))) == []
+    odds = np.minimum(np.linspace(0.1, 2, 3000), 0.55)
+    assert alarms(judge(loss=random.normal(0, 0.1, 3000), reward=random.binomial(1, odds))) == []
 
 
 def test_a_dip_in_reward_that_heals_is_a_note():

@@ -60,7 +60,7 @@ def test_the_kind_of_run_and_its_loss(metrics, kind, loss, is_guess):
 
 
 def test_the_users_kind_wins():
-    assert not assign_roles(["loss", "reward"], Roles(chosen_kind="supervised")).adversarial
+    assert assign_roles(["loss", "reward"], Roles(chosen_kind="supervised")).kind == "supervised"
 
 
 def test_validation_comes_before_test_and_the_mean_before_the_maximum():

@@ -30,7 +30,7 @@ def test_two_rules_on_one_metric_under_the_fixed_rules(settings):
 
 
 def test_a_metric_that_never_appears_is_a_doubt(settings):
-    run = judge(settings('[[alert]]\nmetric = "kl"\nabove = 1'), loss=[3, 2, 1])
+    run = judge(settings('[[alert]]\nmetric = "kl"\nabove = 1'), loss=[4, 3, 2, 1])
     assert run.to_json()["doubts"] == ["Your rule on kl has judged nothing: no such metric has appeared."]
 
 

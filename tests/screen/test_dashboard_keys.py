@@ -105,7 +105,7 @@ async def test_an_alert_jumps_to_its_console_line():
     text = "".join(f"step {step} loss {'nan' if step == 100 else 1 / step}\n" for step in range(1, 400))
     async with app_of(read_text(text)).run_test(size=(80, 24)) as pilot:
         assert "step 399 loss" in await shown(pilot, "6")
-        assert "100✖ step 100 loss nan" in await shown(pilot, "2", "c")
+        assert "100▲ step 100 loss nan" in await shown(pilot, "2", "c")
 
 
 async def test_the_layers_tab_opens_on_the_layer_that_went_first():

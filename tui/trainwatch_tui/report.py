@@ -8,8 +8,8 @@ from trainwatch_core.common.text import number, plural, printable
 from trainwatch_core.postmortem.claims import all_clear, claim_of
 from trainwatch_core.postmortem.incident import outcome, story
 from trainwatch_core.runs.series import SeriesView
-from trainwatch_core.stability.incidents import Incident, headline
 from trainwatch_core.stability.kinds import KINDS
+from trainwatch_core.stability.verdict.incidents import Incident, headline
 from trainwatch_core.watch.views import RunView, Snapshot
 from trainwatch_tui import wording
 from trainwatch_tui.drawing.page import PageLayout
@@ -106,7 +106,7 @@ def _incident_lines(run: RunView, width: int) -> list[Cells]:
         lines += _beside(_verdict(incident.severity), _paragraphs(incident, run), width)
     if grave and run.all_doubts:
         lines += _beside(_verdict("unsure"), [literal(doubt) for doubt in run.all_doubts], width)
-    for remark in (*([f"{run.standing.words}."] if run.standing else []), *run.settings_notes):
+    for remark in (*([f"{run.baseline_gap.words}."] if run.baseline_gap else []), *run.settings_notes):
         lines += wrap(literal(remark, "quiet"), width)
     odd = [incident for incident in run.incidents if incident.severity == "info" and incident.alerts[0].batch]
     if odd and not grave:

@@ -7,7 +7,6 @@ from trainwatch_core.names.meaning import (
     Meaning,
     Role,
     classify,
-    decides_rules,
     higher_is_better,
     is_bookkeeping,
     is_gradient_norm,
@@ -16,7 +15,7 @@ from trainwatch_core.names.meaning import (
     is_validation,
     is_whole_loss,
 )
-from trainwatch_core.names.roles import METRIC_ROLES, RUN_KINDS, Roles, RunKind, assign_roles
+from trainwatch_core.names.roles import METRIC_ROLES, RUN_KINDS, Roles, RunKind, assign_roles, may_rise
 from trainwatch_core.names.row_keys import (
     ELAPSED_KEYS,
     EPOCH_KEYS,
@@ -29,6 +28,7 @@ from trainwatch_core.names.row_keys import (
     VALIDATION_PREFIX,
     WORK_TIME_KEYS,
 )
+from trainwatch_core.names.scores import is_perplexity, is_reward, measure_of, measures_like_a_loss
 from trainwatch_core.names.spelling import VALIDATION_WORDS, find, plain, short_layer, words
 
 __all__ = [
@@ -54,15 +54,19 @@ __all__ = [
     "RunKind",
     "assign_roles",
     "classify",
-    "decides_rules",
     "find",
     "higher_is_better",
     "is_bookkeeping",
     "is_gradient_norm",
     "is_loss",
+    "is_perplexity",
+    "is_reward",
     "is_training_loss",
     "is_validation",
     "is_whole_loss",
+    "may_rise",
+    "measure_of",
+    "measures_like_a_loss",
     "plain",
     "short_layer",
     "words",

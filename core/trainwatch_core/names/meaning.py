@@ -30,6 +30,7 @@ Role = Literal[
     "memory",
     "loss_scale",
     "overflow",
+    "skipped_steps",
     "bookkeeping",
 ]
 
@@ -143,6 +144,7 @@ def _has(*groups: Words | set[str], without: Words = frozenset()) -> Callable[[W
 _OTHER_ROLES: tuple[tuple[Role, Callable[[Words], bool]], ...] = (
     ("loss_scale", _has({"loss", "grad", "amp"}, {"scale", "scaler"})),
     ("overflow", lambda said: said - vocab.FILLER == {"overflow"}),
+    ("skipped_steps", _has({"skipped"}, {"iterations", "iters"})),
     ("zero_std_share", _has(vocab.REWARD, {"zero"}, {"std"})),
     ("reward_std", _has(vocab.REWARD, {"std"})),
     ("chosen_logps", _has({"chosen"}, vocab.LIKELIHOOD, without=frozenset({"ref", "reference"}))),
@@ -193,9 +195,15 @@ def is_bookkeeping(name: str) -> bool:
     return classify(name).role == "bookkeeping"
 
 
-def decides_rules(name: str) -> bool:
-    """Whether giving this metric a role could change what is said about the training loss."""
-    return is_training_loss(name) or classify(name).role == "reward"
+@remembered
+def is_plan(name: str) -> bool:
+    """Whether a metric is a setting that changes on purpose: a stage, a fold, a sequence length, a loss's weight."""
+    meaning, said = classify(name), frozenset(words(name))
+    if meaning.role or meaning.family or meaning.validation:
+        return False
+    is_weight = bool(said & {"weight", "w"}) and len(said) > 1 and not said & (vocab.EXTREMES | vocab.SIZES)
+    is_length = bool(said & vocab.SEQUENCE and said & vocab.LENGTH)
+    return is_weight or is_length or (bool(said & vocab.PLAN) and not said & (vocab.MEASURES | vocab.SIZES))
 
 
 def higher_is_better(name: str) -> bool:

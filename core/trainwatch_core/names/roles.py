@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from trainwatch_core.names import vocabulary as vocab
-from trainwatch_core.names.meaning import Role, classify, qualifiers, says_loss
-from trainwatch_core.names.spelling import words
+from trainwatch_core.names.meaning import Role, classify, higher_is_better, is_plan, qualifiers, says_loss
+from trainwatch_core.names.scores import is_reward, main_scores
+from trainwatch_core.names.spelling import remembered, words
 
 RunKind = Literal["supervised", "preference", "rl", "gan"]
 RUN_KINDS: tuple[RunKind, ...] = get_args(RunKind)
@@ -28,6 +29,7 @@ class Roles:
     memory: str | None = None
     loss_scale: str | None = None
     overflow: str | None = None  # above 0 at each step that loss scaling skipped
+    skipped_steps: str | None = None  # how many of those there were since the row before
 
     reward: str | None = None
     reward_std: str | None = None
@@ -43,15 +45,21 @@ class Roles:
     rejected_logps: str | None = None
     margins: str | None = None
 
+    score: str | None = None  # the user's own, with a minus before it if lower is better
+    scores: tuple[str, ...] = ()  # those that are judged, rewards among them
+    plan: tuple[str, ...] = ()  # settings that the trainer changes on purpose
     other_losses: tuple[str, ...] = ()  # the remaining parts, in a log that has no total
+    rising_losses: tuple[str, ...] = ()  # those that may rise in a healthy run
     loss_is_guess: bool = False
     kind: RunKind = "supervised"
     chosen_kind: RunKind | None = None  # the user's word, which wins over what the names suggest
 
-    @property
-    def adversarial(self) -> bool:
-        """RL and GAN losses may be zero, negative or rising in a healthy run."""
-        return self.kind in ("rl", "gan")
+    def higher_is_better(self, name: str) -> bool:
+        """The user's word wins. A score of theirs improves upwards, unless its name says otherwise."""
+        if name in (self.loss, self.val_loss) or self.score == f"-{name}":
+            return False
+        is_chosen = name in (self.score, self.reward)
+        return higher_is_better(name) or (is_chosen and vocab.LOWER_IS_BETTER.isdisjoint(words(name)))
 
 
 METRIC_ROLES: tuple[str, ...] = ("val_loss", *(role for role in get_args(Role) if role != "bookkeeping"))
@@ -69,7 +77,19 @@ def assign_roles(names: Iterable[str], chosen: Roles) -> Roles:
     cast: dict[str, Any] = {
         role: getattr(chosen, role) or min(fitting, key=_distance, default=None) for role, fitting in candidates.items()
     }
-    roles = Roles(**cast, chosen_kind=chosen.chosen_kind)
+    own_scores = [name.removeprefix("-") for name in (chosen.score, chosen.reward) if name]
+    found_scores = main_scores(name for name in names if not (chosen.reward and is_reward(name)))
+    scores = [
+        name for name in dict.fromkeys([*own_scores, *found_scores]) if name not in (cast["loss"], cast["val_loss"])
+    ]
+    roles = Roles(
+        **cast,
+        score=chosen.score,
+        scores=tuple(scores),
+        plan=tuple(filter(is_plan, names)),
+        rising_losses=tuple(filter(may_rise, losses)),
+        chosen_kind=chosen.chosen_kind,
+    )
     if roles.loss and not chosen.loss:
         others = tuple(name for name in losses if name != roles.loss) if qualifiers(roles.loss) else ()
         roles = replace(roles, other_losses=others, loss_is_guess=_is_guess(roles.loss, others))
@@ -111,6 +131,17 @@ def _is_about(loss: str, subject: frozenset[str], company: frozenset[str]) -> bo
     """Whether a loss names the subject, and has no word that is foreign to it."""
     said = {word for word in qualifiers(loss) if not word.isdigit()}
     return bool(said & subject) and said <= subject | company
+
+
+@remembered
+def may_rise(loss: str) -> bool:
+    """Whether its name makes it the loss of a policy, a value function or one side of a GAN."""
+    said = set(words(loss))
+    if "discriminator" in said or ("value" in said and not qualifiers(loss)):
+        return True
+    of_rl = vocab.OF_RL | vocab.OF_A_VALUE_FUNCTION
+    is_of_rl = _is_about(loss, vocab.POLICY | vocab.OF_A_VALUE_FUNCTION, of_rl | vocab.OF_GANS)
+    return is_of_rl or _is_about(loss, vocab.DISCRIMINATOR | vocab.GENERATOR, vocab.OF_GANS)
 
 
 def _is_guess(loss: str, other_parts: Sequence[str]) -> bool:

@@ -37,8 +37,29 @@ DISCRIMINATOR = word_set("d dis disc discrim discriminator")
 GENERATOR = word_set("g gen generator")
 OF_GANS = word_set("a b x y real fake gan adv adversarial l1 l2 gp r1 reg hinge err all running")
 
-HIGHER_IS_BETTER = ACCURACY | word_set(
-    "f1 auc auroc auprc ap map iou miou dice precision recall bleu sacrebleu rouge meteor cider psnr ssim score scores"
-    " em exact match pass win success correlation pearson spearman spearmanr mcc r2 ndcg mrr hits top throughput mfu"
+# The losses of a policy, a value function or one side of a game. They may rise in a healthy run.
+OF_A_VALUE_FUNCTION = word_set("critic vf q qf qf1 qf2 q1 q2 td")
+
+PERPLEXITY = word_set("perplexity ppl")
+LIKE_A_LOSS = PERPLEXITY | word_set("brier mse mae rmse bpb bpc logloss")
+ERROR_RATES = word_set("wer cer")
+GOOD_MEASURES = ACCURACY | word_set(
+    "f1 auc auroc auprc ap map iou miou dice precision recall bleu sacrebleu chrf rouge meteor cider psnr ssim"
+    " em exact pass win winrate success correlation pearson spearman spearmanr mcc r2 ndcg mrr hits"
 )
-LOWER_IS_BETTER = word_set("error err wer cer fid perplexity ppl brier mse mae rmse")
+MEASURES = GOOD_MEASURES | LIKE_A_LOSS | ERROR_RATES | {"fid"}
+# A record, a spread, a setting or a cost. And a discriminator's accuracy should fall.
+NOT_A_SCORE = (
+    EXTREMES | SETTINGS | DISCRIMINATOR | word_set("domain adv baseline ref teacher stderr ms sec seconds grad steps")
+)
+HIGHER_IS_BETTER = GOOD_MEASURES | word_set("score scores match top throughput mfu")
+LOWER_IS_BETTER = LIKE_A_LOSS | ERROR_RATES | word_set("error err fid")
+
+# What a trainer changes on purpose in mid-run, and logs.
+PLAN = word_set(
+    "stage phase fold task curriculum difficulty lesson round sparsity density pruned pruning seqlen resolution imgsz"
+    " mixup cutmix augment augmentation dropout lambda coef coeff coefficient beta anneal"
+)
+SEQUENCE = word_set("seq sequence context ctx block window image img crop")
+LENGTH = word_set("len length size")
+SIZES = word_set("norm norms rms mean abs grad decay")  # of a weight: these are measured, and not set

@@ -30,6 +30,4 @@ def all_clear(run: RunView) -> str:
     if past := [incident for incident in run.incidents if incident.severity != "info"]:
         last = past[-1].alerts[0]
         return f"Nothing is wrong now. {plural(len(past), 'earlier incident')}, the last at step {last.step:,}."
-    if run.run_kind == "rl" and run.roles.reward:
-        return "No sign of trouble in the reward or the policy."
-    return f"No sign of trouble in {'loss or gradients' if run.roles.grad_norm else 'the loss'}."
+    return f"{run.basis.summary}."

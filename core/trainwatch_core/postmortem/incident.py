@@ -12,10 +12,10 @@ from trainwatch_core.common.secrets import masked_text
 from trainwatch_core.common.text import number, plural
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.stability.alerts import Alert, Severity
-from trainwatch_core.stability.departures import Departure, departure, rate_rise
-from trainwatch_core.stability.evidence import Finding
-from trainwatch_core.stability.incidents import Incident, headline
+from trainwatch_core.stability.evidence import Wording
 from trainwatch_core.stability.kinds import KINDS
+from trainwatch_core.stability.verdict.departures import Departure, departure, rate_rise
+from trainwatch_core.stability.verdict.incidents import Incident, headline
 from trainwatch_core.watch.views import RunView
 
 _SAMPLES_BEFORE, _SAMPLES_AFTER = 60, 20
@@ -57,12 +57,12 @@ class Postmortem:
 
 def story(incident: Incident) -> list[str]:
     """The messages of an incident, each without the causes that an earlier one has named."""
-    said: set[Finding] = set()
+    said: set[Wording] = set()
     messages = []
     for alert in incident.alerts:
-        message = alert.message_with(cause for cause in alert.causes if cause.finding not in said)
+        message = alert.message_with(cause for cause in alert.causes if cause.wording not in said)
         messages.append(message.removesuffix(".") + ".")
-        said.update(cause.finding for cause in alert.causes)
+        said.update(cause.wording for cause in alert.causes)
     return messages
 
 

@@ -148,7 +148,7 @@ class Run:
 
         def is_late_stray(name: str, series: Series) -> bool:
             is_late = established_at is not None and 0 < len(series) < enough and series.keys.items[0] > established_at
-            return is_late and names.decides_rules(name)
+            return is_late and names.is_training_loss(name)
 
         return [name for name, series in self.series.items() if not is_late_stray(name, series)]
 

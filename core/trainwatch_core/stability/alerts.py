@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from trainwatch_core.runs.keys import step_of
-from trainwatch_core.stability.evidence import Evidence, Figure
-from trainwatch_core.stability.evidence import at_step as at_step
+from trainwatch_core.stability.evidence import Evidence, Figure, at_step
 from trainwatch_core.stability.kinds import KINDS
 
 Severity = Literal["info", "warning", "critical"]
@@ -71,14 +70,14 @@ class Alert:
         return f"{self.summary.removesuffix('.')}. {told}"  # a job's own error may lack its full stop
 
     def say(self, evidence: Evidence) -> str:
-        return evidence.fill(evidence.finding.sentence, self._figures)
+        return evidence.fill(evidence.wording.sentence, self._figures)
 
     @property
     def advice(self) -> str:
         """From the most exact evidence that has any: a cause, then what the rule saw, then the kind."""
         for evidence in (*self.causes, self.evidence):
-            if isinstance(evidence, Evidence) and evidence.finding.advice:
-                return evidence.fill(evidence.finding.advice, self._figures)
+            if isinstance(evidence, Evidence) and evidence.wording.advice:
+                return evidence.fill(evidence.wording.advice, self._figures)
         return KINDS[self.kind].advice
 
     @property
@@ -99,15 +98,6 @@ class Alert:
             "message": self.message,
             "advice": self.advice,
         } | {key: value for key, value in known.items() if value is not None}
-
-
-@dataclass(frozen=True)
-class Stability:
-    is_stable: bool = True
-    has_nan_inf: bool = False
-    gradient_health: Literal["healthy", "exploding", "vanishing"] = "healthy"
-    loss_trend: Literal["converging", "diverging", "stagnant"] = "converging"
-    warnings: tuple[str, ...] = ()
 
 
 def worst(alerts: Iterable[Alert]) -> Health:

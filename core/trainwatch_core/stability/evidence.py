@@ -15,8 +15,8 @@ def at_step(key: int) -> str:
 
 
 @dataclass(frozen=True)
-class Finding:
-    """One thing that a rule can find: how to say it, and what to do about it if that is not what its kind advises.
+class Wording:
+    """How to say what a rule found, and what to do about it if that is not what its kind advises.
 
     Both texts are templates. `{x}` is a measured value, `{x:rough}` one to two digits, `{x:step}` a key as its step,
     and `{x:count}` a whole number. `{metric}`, `{began}` and `{rank}` come from the alert.
@@ -31,7 +31,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Evidence:
-    finding: Finding
+    wording: Wording
     figures: tuple[tuple[str, Figure], ...] = ()
 
     def fill(self, template: str, about_alert: Mapping[str, Figure]) -> str:

@@ -2,17 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import SupportsFloat
+from dataclasses import dataclass, replace
+from typing import Literal, SupportsFloat
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trainwatch_core.common.text import number
-from trainwatch_core.stability.alerts import Stability
 from trainwatch_core.stability.settings import FixedThresholds
 
 _DEFAULTS = FixedThresholds()
+
+
+@dataclass(frozen=True)
+class Stability:
+    is_stable: bool = True
+    has_nan_inf: bool = False
+    gradient_health: Literal["healthy", "exploding", "vanishing"] = "healthy"
+    loss_trend: Literal["converging", "diverging", "stagnant"] = "converging"
+    warnings: tuple[str, ...] = ()
 
 
 class StabilityValidator:

@@ -1,22 +1,37 @@
 """Turns a run into its alerts and its stability, under either set of rules."""
 
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from trainwatch_core import names
 from trainwatch_core.names import Roles
 from trainwatch_core.runs.run import Run
-from trainwatch_core.stability.adaptive import AdaptiveRules
-from trainwatch_core.stability.alerts import Alert, Stability
-from trainwatch_core.stability.causes import Cause, trace_cause
-from trainwatch_core.stability.custom import unmatched_rules
-from trainwatch_core.stability.fixed_alerts import FixedRules
-from trainwatch_core.stability.incidents import number_incidents
+from trainwatch_core.stability.alerts import Alert
+from trainwatch_core.stability.finding import Finding
+from trainwatch_core.stability.findings import crash, missing_loss, odd_batches, silent_ranks
+from trainwatch_core.stability.findings.fixed_rules import FixedRules
+from trainwatch_core.stability.findings.stragglers import Stragglers
+from trainwatch_core.stability.fixed import Stability
 from trainwatch_core.stability.kinds import KINDS
-from trainwatch_core.stability.odd_batches import without_those_explained
-from trainwatch_core.stability.registry import RULES
-from trainwatch_core.stability.rule import Circumstances, RunRule, SeriesRule
 from trainwatch_core.stability.settings import Settings
+from trainwatch_core.stability.verdict.attempts import Attempts
+from trainwatch_core.stability.verdict.basis import Basis, basis_of
+from trainwatch_core.stability.verdict.causes import Cause, trace_cause
+from trainwatch_core.stability.verdict.incidents import number_incidents, without_echoes
+from trainwatch_core.stability.verdict.severity import Case, alert_of
+
+
+@dataclass(frozen=True)
+class JobFacts:
+    """What the watcher knows of a job, and its rows do not say."""
+
+    is_over: bool = True  # no more rows are expected
+    config: Mapping[str, object] = field(default_factory=dict)
+    crashes: crash.Crashes = field(default_factory=crash.Crashes)
+    quiet_ranks: Collection[int] = ()  # have long sent nothing
+    findings: Sequence[Finding] = ()  # those that need a clock or another run, such as a stall
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,7 @@ class Judgement:
     alerts: tuple[Alert, ...] = ()
     stability: Stability = field(default_factory=Stability)
     trouble_since: tuple[tuple[int, int], ...] = ()  # for each critical incident: its number, and its earliest sign
+    basis: Basis = field(default_factory=Basis)
     doubts: tuple[str, ...] = ()  # what the rules guessed, or could not look at
 
 
@@ -31,32 +47,38 @@ class Judge:
     def __init__(self, run: Run, settings: Settings) -> None:
         self._run = run
         self._settings = settings
-        is_fixed = settings.rules == "fixed"
-        self._fixed = FixedRules(run, settings.fixed) if is_fixed else None
-        series_rules = [rule for rule in RULES if isinstance(rule, SeriesRule)]
-        self._adaptive = AdaptiveRules(run, settings.thresholds, series_rules)
-        run_rules = [rule for rule in RULES if isinstance(rule, RunRule) and (rule.under_fixed_rules or not is_fixed)]
-        self._checks = [rule.start(settings) for rule in run_rules]
+        self._fixed = FixedRules(run, settings.fixed) if settings.rules == "fixed" else None
+        self._attempts = Attempts(run, settings)
+        self._stragglers = Stragglers(settings.thresholds.straggler_factor)
         self._causes: dict[object, Cause] = {}
         self._explained: dict[Alert, Cause] = {}
         self._judgement = Judgement()
 
-    def look_ahead(self) -> None:
-        """Runs the rules over the new rows now, which leaves less for `judge`."""
-        if not self._fixed:
-            self._adaptive.alerts()
-
-    def judge(self, circumstances: Circumstances, settled: bool) -> Judgement:
+    @np.errstate(all="ignore")
+    def judge(self, job: JobFacts, settled: bool) -> Judgement:
         """`settled` says that every source has been read to its end."""
-        stability, found = self._fixed.judge() if self._fixed else (None, self._adaptive.alerts())
-        for check in self._checks:
-            found += check(self._run, circumstances)
-        found = without_those_explained(found)
-        explained = {alert: self._explain(alert, settled) for alert in found if alert.kind not in self._settings.muted}
+        stability, findings = self._fixed.judge() if self._fixed else (None, list(self._of_the_whole_run(job)))
+        findings += [*crash.find(self._run, job.crashes), *job.findings]
+        of_the_job = filter(None, (alert_of(Case(finding)) for finding in findings))
+        alerts = without_echoes([*self._attempts.alerts(job.is_over, job.config), *of_the_job])
+        explained = {alert: self._explain(alert, settled) for alert in alerts if alert.kind not in self._settings.muted}
         if explained != self._explained:
             self._explained, self._judgement = explained, self._conclude(explained)
-        doubts = (*_guessed_loss(self._run.roles), *unmatched_rules(self._run, self._settings))
-        return replace(self._judgement, stability=stability or self._judgement.stability, doubts=doubts)
+        basis = basis_of(self._attempts.latest)
+        doubts = (*_guessed_loss(self._run.roles), *self._unmatched_rules(), *filter(None, [basis.shortfall]))
+        return replace(self._judgement, stability=stability or self._judgement.stability, basis=basis, doubts=doubts)
+
+    def _of_the_whole_run(self, job: JobFacts) -> Iterator[Finding]:
+        yield from missing_loss.find(self._run)
+        yield from odd_batches.find(self._run)
+        yield from self._stragglers.find(self._run)
+        yield from silent_ranks.find(self._run, set(job.quiet_ranks))
+
+    def _unmatched_rules(self) -> Iterator[str]:
+        """A rule on a misspelt name would otherwise be silent for ever."""
+        for metric in dict.fromkeys(rule.metric for rule in self._settings.own_rules):
+            if not names.find(metric, self._run.series):
+                yield f"Your rule on {metric} has judged nothing: no such metric has appeared."
 
     def _conclude(self, explained: dict[Alert, Cause]) -> Judgement:
         causes = {alert.identity: cause for alert, cause in explained.items()}
@@ -95,7 +117,7 @@ class Judge:
 
 
 def _guessed_loss(roles: Roles) -> list[str]:
-    if not roles.loss_is_guess or roles.adversarial:
+    if not roles.loss_is_guess or roles.loss in roles.rising_losses:
         return []
     return [f"{roles.loss} was taken for the loss, which is a guess. --loss-key settles it."]
 

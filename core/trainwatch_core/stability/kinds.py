@@ -74,6 +74,15 @@ KINDS = {
         unstable=True,
         traced=True,
         chains=True,
+        as_note="step up",
+    ),
+    "score_collapse": Kind(
+        "score collapse",
+        "Go back to the checkpoint with the best score. If the loss looks fine, check how evaluation differs.",
+        unstable=True,
+        traced=True,
+        chains=True,
+        as_note="score dip",
     ),
     "resume_jump": Kind(
         "jump at resume",
@@ -112,6 +121,13 @@ KINDS = {
     "large_updates": Kind(
         "large updates", "Check the schedule and the optimizer's state, or lower the learning rate.", chains=True
     ),
+    "loss_scale": Kind(
+        "falling loss scale",
+        "Some gradient keeps overflowing. Resume from before it in bf16, or with a lower learning rate.",
+        chains=True,
+    ),
+    "schedule": Kind("broken schedule", "Check the scheduler's total steps, and how often it is stepped."),
+    "loss_multiple": Kind("loss multiple", "Check how the training loss is summed over batches and ranks."),
     "custom": Kind("your rule", "This is a rule of your own, from trainwatch.toml."),
     "zero_learning_rate": Kind(
         "zero learning rate", "Check the schedule: its total steps, its warm-up, and how often it is stepped."

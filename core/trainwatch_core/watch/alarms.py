@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainwatch_core.stability.alerts import RANK_OF, Alert, Identity
-from trainwatch_core.stability.incidents import headline
+from trainwatch_core.stability.verdict.incidents import headline
 from trainwatch_core.watch.views import RunView, Snapshot
 
 _SHIFT = 50  # by this many steps an alert may move as a late rank is merged in

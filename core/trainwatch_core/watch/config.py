@@ -16,7 +16,7 @@ from trainwatch_core.stability.settings import FixedThresholds, OwnRule, Setting
 
 FILE_NAME = "trainwatch.toml"
 _MOST_SAMPLES = 100_000
-ROLE_KEYS = ("loss", "val_loss", "grad_norm", "lr", "reward", "step")
+ROLE_KEYS = ("loss", "val_loss", "grad_norm", "lr", "reward", "score", "step")
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from trainwatch_core.runs.events import Ending, first_failure
 from trainwatch_core.runs.keys import LINES_A_CONSOLE, step_of
 from trainwatch_core.runs.rows import EARLIEST_TIME
 from trainwatch_core.runs.run import Run
-from trainwatch_core.stability.crashes import Crashes, Outcome
-from trainwatch_core.stability.liveness import Liveness
+from trainwatch_core.stability.findings.crash import Crashes, Outcome
+from trainwatch_core.stability.findings.stall import Liveness
 from trainwatch_core.watch.ages import AgeTracker
 from trainwatch_core.watch.exit_status import exit_of, explain, records_of
 from trainwatch_core.watch.input_reader import InputReader

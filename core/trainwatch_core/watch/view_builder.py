@@ -1,14 +1,14 @@
 """Puts what is known of a run into one immutable view."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from trainwatch_core.runs.run import Run
 from trainwatch_core.stability.alerts import Alert
-from trainwatch_core.stability.behind_baseline import Standing
+from trainwatch_core.stability.findings.behind_baseline import BaselineGap
+from trainwatch_core.stability.findings.stall import Liveness
 from trainwatch_core.stability.judge import Judgement
-from trainwatch_core.stability.liveness import Liveness
 from trainwatch_core.watch.context import SessionContext
-from trainwatch_core.watch.job_info import JobInfo, MergedSettings
+from trainwatch_core.watch.job_info import JobInfo
 from trainwatch_core.watch.measurements import Measurements
 from trainwatch_core.watch.resume import ResumePoints
 from trainwatch_core.watch.views import RunView, State
@@ -24,18 +24,15 @@ class RunStatus:
     step: int | None
     total_steps: int | None
     loading: bool
+    config: Mapping[str, object]
 
 
 class ViewBuilder:
-    def __init__(
-        self, run: Run, info: JobInfo, liveness: Liveness, resume_points: ResumePoints, context: SessionContext
-    ) -> None:
-        self._run = run
+    def __init__(self, info: JobInfo, liveness: Liveness, resume_points: ResumePoints, context: SessionContext) -> None:
         self._info = info
         self._liveness = liveness
         self._resume_points = resume_points
         self._context = context
-        self._settings = MergedSettings(info)
 
     def build(
         self,
@@ -43,7 +40,7 @@ class ViewBuilder:
         measured: Measurements,
         judgement: Judgement,
         alerts: tuple[Alert, ...],
-        standing: Standing | None,
+        baseline_gap: BaselineGap | None,
     ) -> RunView:
         """`alerts` are the judgement's, each with its age and its checkpoint."""
         info, liveness = self._info, self._liveness
@@ -72,15 +69,16 @@ class ViewBuilder:
             files=frozenset(path for reader in info.readers for path in reader.paths),
             consoles=info.consoles,
             skipped_lines=info.skipped_lines,
-            config=self._settings.including(self._run.settings),
+            config=status.config,
             settings_notes=tuple(info.settings_notes),
             has_folder=bool(info.checkpoint_folders),
             checkpoints=self._resume_points.checkpoints,
             resume_points=self._resume_points.by_incident,
             alerts=alerts,
             stability=judgement.stability,
+            basis=judgement.basis,
             doubts=(*info.doubts(measured.points), *judgement.doubts),
             baseline=self._context.baseline,
-            standing=standing,
+            baseline_gap=baseline_gap,
             x_key=self._context.config.x_key,
         )

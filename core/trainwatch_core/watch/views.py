@@ -13,9 +13,11 @@ from trainwatch_core.names import FAMILIES, Roles, find, is_bookkeeping
 from trainwatch_core.runs.keys import LINES_A_CONSOLE
 from trainwatch_core.runs.rank_map import RankGrid, RankView
 from trainwatch_core.runs.series import SeriesView
-from trainwatch_core.stability.alerts import RANK_OF, Alert, Health, Stability, worst
-from trainwatch_core.stability.behind_baseline import Standing
-from trainwatch_core.stability.incidents import Incident, headline, incidents_of
+from trainwatch_core.stability.alerts import RANK_OF, Alert, Health, worst
+from trainwatch_core.stability.findings.behind_baseline import BaselineGap
+from trainwatch_core.stability.fixed import Stability
+from trainwatch_core.stability.verdict.basis import Basis
+from trainwatch_core.stability.verdict.incidents import Incident, headline, incidents_of
 from trainwatch_core.watch.resume import ResumePoint
 
 State = Literal["live", "stalled", "finished", "stopped", "crashed", "unknown"]
@@ -49,6 +51,7 @@ class RunView:
     clock: SeriesView | None = None
     alerts: tuple[Alert, ...] = ()
     stability: Stability = field(default_factory=Stability)
+    basis: Basis = field(default_factory=Basis)  # what the verdict rests on
     checkpoints: tuple[Checkpoint, ...] = ()
     resume_points: Mapping[int, ResumePoint] = field(default_factory=dict)  # by incident
     has_grown: bool = False  # while we watched
@@ -63,7 +66,7 @@ class RunView:
     families: Mapping[str, Mapping[str, SeriesView]] = field(default_factory=dict)  # by family, then by layer
     consoles: tuple[ConsoleView, ...] = ()  # oldest first
     baseline: "RunView | None" = None
-    standing: Standing | None = None  # against the baseline
+    baseline_gap: BaselineGap | None = None  # against the baseline
     x_key: str | None = None
 
     def shows_the_same_as(self, other: "RunView") -> bool:
@@ -98,10 +101,7 @@ class RunView:
     @cached_property
     def all_doubts(self) -> list[str]:
         """As sentences. Settings that could not be read are not among them, as no rule needs those."""
-        doubts = list(self.doubts)
-        if self.metrics and self.loss is None and not self.present(self.roles.reward, self.roles.val_loss):
-            doubts.append("No loss was recognised, so there is little to judge. Name one with --loss-key.")
-        return [doubt if doubt.endswith(".") else f"{doubt[0].upper()}{doubt[1:]}." for doubt in doubts]
+        return [doubt if doubt.endswith(".") else f"{doubt[0].upper()}{doubt[1:]}." for doubt in self.doubts]
 
     @property
     def run_kind(self) -> str:
@@ -184,6 +184,7 @@ class RunView:
             "config": dict(self.config),
             "doubts": [*self.all_doubts, *self.settings_notes],
             "health": self.health,
+            "judged": list(self.basis.judged),
             "roles": {role: getattr(self.roles, role) for role in ("loss", "val_loss", "grad_norm", "lr")},
             "metrics": {name: _summary(series) for name, series in self.metrics.items()},
             "layers": {name: _summary(series) for name, series in self.layer_series.items()},

@@ -8,14 +8,13 @@ from trainwatch_core.runs.keys import step_of
 from trainwatch_core.runs.rank_map import RankMap
 from trainwatch_core.runs.run import Run
 from trainwatch_core.stability.alerts import Alert
-from trainwatch_core.stability.behind_baseline import Standing, standing_of
-from trainwatch_core.stability.judge import Judge, Judgement
-from trainwatch_core.stability.liveness import Liveness
-from trainwatch_core.stability.rule import Circumstances
+from trainwatch_core.stability.findings.behind_baseline import BaselineGap, gap_to_baseline
+from trainwatch_core.stability.findings.stall import Liveness
+from trainwatch_core.stability.judge import JobFacts, Judge, Judgement
 from trainwatch_core.watch.ages import AgeTracker
 from trainwatch_core.watch.context import SessionContext
 from trainwatch_core.watch.end_state import EndStateReader
-from trainwatch_core.watch.job_info import JobInfo
+from trainwatch_core.watch.job_info import JobInfo, MergedSettings
 from trainwatch_core.watch.measurements import Measurements, measure
 from trainwatch_core.watch.rank_lags import RankLags
 from trainwatch_core.watch.resume import ResumePoints
@@ -44,12 +43,13 @@ class WatchedRun:
         self._borrower = Borrower(self.run, context.following)
         self._rank_map = RankMap(self.run)
         self._resume_points = ResumePoints(self.run, context.checker)
-        self._views = ViewBuilder(self.run, info, self.liveness, self._resume_points, context)
+        self._views = ViewBuilder(info, self.liveness, self._resume_points, context)
+        self._settings = MergedSettings(info)
         self._awaited_ranks: set[int] = set()
         self._measured = Measurements()
-        self._standing: Standing | None = None
+        self._baseline_gap: BaselineGap | None = None
         self._judgement = Judgement()
-        self._judged_under: tuple[Circumstances, bool] | None = None
+        self._judged_under: tuple[JobFacts, bool] | None = None
 
     @property
     def has_results(self) -> bool:
@@ -66,19 +66,19 @@ class WatchedRun:
             self.liveness.check(self.run, now, end.state is not None)
 
         quiet_ranks = {rank for rank, lag in lags.items() if lag > self.liveness.patience}
-        behind = self._standing.alerts if self._standing else ()
-        circumstances = Circumstances(end.crashes, tuple(self.liveness.alerts), quiet_ranks, behind)
-        has_changed = has_grown or (circumstances, settled) != self._judged_under
+        behind = self._baseline_gap.findings if self._baseline_gap else ()
+        state = end.state or self._running_state(now)
+        config = self._settings.including(self.run.settings)
+        job = JobFacts(state != "live", config, end.crashes, quiet_ranks, (*self.liveness.findings, *behind))
+        has_changed = has_grown or (job, settled) != self._judged_under
         if has_changed:
-            self._judged_under = circumstances, settled
-            self._judgement = self._judge.judge(circumstances, settled)
+            self._judged_under = job, settled
+            self._judgement = self._judge.judge(job, settled)
         if settled:
             self._resume_points.look(self._info.checkpoint_folders, self._judgement, step, now)
 
         loading = not settled or (self.is_catching_up and self._context.following)
-        self._show(
-            RunStatus(name, end.state or self._running_state(now), end.stop_reason, step, total, loading), has_changed
-        )
+        self._show(RunStatus(name, state, end.stop_reason, step, total, loading, config), has_changed)
 
     def _merge(self, awaited_ranks: set[int]) -> bool:
         """Takes in the new rows. Returns whether there may be any."""
@@ -91,7 +91,7 @@ class WatchedRun:
                 self.run.merge(awaited_ranks)
         self._measured = measure(self.run, self._rank_map, self.liveness.arrival_rate())
         if baseline := self._context.baseline:
-            self._standing = standing_of(self._measured, baseline, self._context.config.x_key)
+            self._baseline_gap = gap_to_baseline(self._measured, baseline, self._context.config.x_key)
         return True
 
     def _progress(self) -> tuple[int | None, int | None]:
@@ -115,7 +115,7 @@ class WatchedRun:
         alerts = self.view.alerts
         if has_changed or self._resume_points.by_incident != self.view.resume_points:
             alerts = tuple(self.ages.marked(self._with_checkpoint(alert)) for alert in self._judgement.alerts)
-        view = self._views.build(status, self._measured, self._judgement, alerts, self._standing)
+        view = self._views.build(status, self._measured, self._judgement, alerts, self._baseline_gap)
         if has_changed or not view.shows_the_same_as(self.view):
             self.view = view
 

@@ -10,8 +10,8 @@ from trainwatch_core.charts.raster import Cells
 from trainwatch_core.postmortem.claims import all_clear
 from trainwatch_core.postmortem.incident import outcome, postmortem, story
 from trainwatch_core.stability.alerts import Alert
-from trainwatch_core.stability.incidents import Incident, headline
 from trainwatch_core.stability.kinds import KINDS
+from trainwatch_core.stability.verdict.incidents import Incident, headline
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
 from trainwatch_tui.drawing.page import Page, PageLayout

@@ -80,8 +80,8 @@ class Banner(Canvas):
     def _reason(self, run: RunView) -> str:
         alert = run.banner_alert
         parts = [alert.message, run.checkpoint_notes.get(alert.incident, "")] if alert else [all_clear(run)]
-        if run.standing and not (alert and alert.kind == "behind_baseline"):
-            parts.append(f"{run.standing.words}.")
+        if run.baseline_gap and not (alert and alert.kind == "behind_baseline"):
+            parts.append(f"{run.baseline_gap.words}.")
         if run.skipped_lines and not run.doubts:
             parts.append(f"{plural(run.skipped_lines, 'unreadable line')} skipped.")
         if others := sum(other.health != "ok" for other in self.state.latest.runs if other is not run):

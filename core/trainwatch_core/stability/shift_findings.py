@@ -1,0 +1,85 @@
+"""Turns a shift of a curve into a finding, with its harm, its checkups and any reason that the log gives."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from trainwatch_core.stability.context.plan import explanation
+from trainwatch_core.stability.describe.attempt import Attempt
+from trainwatch_core.stability.describe.curve import OPENING
+from trainwatch_core.stability.describe.samples import MOST_EPISODES, Episode
+from trainwatch_core.stability.describe.shifts import Shift
+from trainwatch_core.stability.evidence import Wording
+from trainwatch_core.stability.finding import FAR_BEYOND_UNTRAINED, TOTAL_HARM, Checkup, Finding
+
+_MENDING, _MENDING_FROM_NOTHING = 0.03, 0.1  # a model that has lost it all learns a little again, and is no less lost
+_VAST_HARM = 1000
+
+
+def harm_of(attempt: Attempt, metric: str, base: float, level: float) -> float:
+    """A model that began well has learnt little, and must lose much of its level for the harm to be total."""
+    gain = attempt.curve(metric).start - base
+    stake = max(gain, 2.5 * abs(base) - 1.5 * max(gain, 0) if attempt.is_loss(metric) else 0.75 * abs(base))
+    return (level - base) / stake if stake else 0.0
+
+
+def _checkup(attempt: Attempt, metric: str, shift: Shift, sample: int) -> Checkup | None:
+    level, is_sudden = shift.level_at(sample), shift.is_sudden_at(sample)
+    harm = harm_of(attempt, metric, shift.base, level)
+    if harm >= TOTAL_HARM:
+        is_mending = shift.is_mending_at(sample, _MENDING_FROM_NOTHING)
+    else:
+        is_mending = shift.is_mending_at(sample, _MENDING) or shift.has_eased_at(sample)
+    if is_mending or not shift.is_clear_at(sample):
+        return None
+    is_sure = not attempt.is_loss(metric) or _is_a_fall_from_a_level(attempt, shift, sample, harm)
+    return Checkup(shift.curve.key(sample), harm if is_sure else min(harm, TOTAL_HARM / 2), is_sudden)
+
+
+def _is_a_fall_from_a_level(attempt: Attempt, shift: Shift, sample: int, harm: float) -> bool:
+    curve = shift.curve
+    if shift.is_sudden_at(sample):
+        # One huge batch lifts an average at once, and fades slowly.
+        return harm > FAR_BEYOND_UNTRAINED or attempt.is_sparse(curve) or not shift.has_eased_at(sample)
+    # A loss that has crept up from the start, as a value loss does, has had nothing to lose.
+    return harm > _VAST_HARM or shift.first > 4 * OPENING or curve.start - shift.base > abs(shift.base) / 2
+
+
+def finding_of(attempt: Attempt, metric: str, shift: Shift, kind: str, wording: Wording, large: float) -> Finding:
+    """A rise of `large` or more is looked at again while it lasts. The wording may use `best` and `now`."""
+    curve, ages = shift.curve, list(shift.ages()) or [shift.raised]
+    levels = list(map(shift.level_at, ages))
+    grave = (
+        sample
+        for sample, level in zip(ages, levels, strict=True)
+        if level - shift.base >= large and sample - shift.first >= 2 and attempt.has_lasted(curve, shift.first, sample)
+    )
+    now = levels[-1] if shift.stop is None else max(levels)
+    harm = harm_of(attempt, metric, shift.base, shift.level)
+    was_brief = shift.stop is not None and not attempt.has_lasted(curve, shift.first, shift.stop)
+    return Finding(
+        kind,
+        metric,
+        curve.span_of(Episode(shift.first, shift.raised, shift.stop or 0, shift.stop is not None)),
+        wording.of(best=curve.scale.shown(shift.base), now=curve.scale.shown(now)),
+        "harmless" if was_brief else "real",
+        explanation=explanation(attempt, curve, shift.first, shift.raised, harm),
+        is_shift=True,
+        is_sudden=shift.is_sudden_at(ages[-1]),
+        checkups=tuple(filter(None, (_checkup(attempt, metric, shift, sample) for sample in grave))),
+    )
+
+
+def afresh_where_explained(
+    attempt: Attempt, metric: str, find: Callable[[int], Iterator[Finding]]
+) -> Iterator[Finding]:
+    """`find` looks from a sample on. After a planned change, later rises are measured from the new level."""
+    since = 0
+    for _ in range(MOST_EPISODES):
+        for finding in find(since):
+            if finding.explanation:
+                yield replace(finding, span=finding.span._replace(ended=finding.span.raised), checkups=())
+                since = attempt.curve(metric).count_before(finding.span.raised + 1)
+                break
+            yield finding
+        else:
+            return

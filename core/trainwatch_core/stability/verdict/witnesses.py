@@ -1,0 +1,117 @@
+"""What the other metrics of a run say of one that got worse. They agree, they speak against it, or they do not know."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainwatch_core.stability.describe.attempt import Attempt
+from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, WIDEST_WINDOW, Curve
+from trainwatch_core.stability.describe.progress import has_learnt
+from trainwatch_core.stability.describe.windows import centre
+from trainwatch_core.stability.finding import Finding
+from trainwatch_core.stability.shift_findings import harm_of
+
+_WORSE_LOSS, _WORSE_SCORE = 0.1, 0.2  # of the level
+_LEARNT = 0.02  # of the first value; a metric that never moved is no witness that all is well
+_SIGMAS = 3
+_OTHER_GRADIENTS = 3  # times the norm before, either way
+_MOST_OF_IT = 0.6  # harm
+_OVERDUE = 1.5  # times the gap between evaluations
+
+
+@dataclass(frozen=True)
+class Statement:
+    metric: str
+    before: float
+    now: float
+    is_strong: bool = False  # the gradients changed, or a result has lost most of its worth
+
+
+@dataclass(frozen=True)
+class Testimony:
+    agreeing: Statement | None = None
+    disputing: Statement | None = None
+    is_awaited: bool = False  # an evaluation is due that will tell
+
+
+def testimony(attempt: Attempt, finding: Finding, key: int, is_sudden: bool) -> Testimony:
+    """Of what was logged up to `key`."""
+    roles, accused, began = attempt.roles, finding.metric or "", finding.span.began
+    losses = [name for name in (roles.loss, roles.val_loss) if name and not attempt.may_rise(name)]
+    witnesses = [name for name in (*roles.scores, *losses) if _signal(attempt, name) != _signal(attempt, accused)]
+    # That grows with the values, even before the reward shows any gain.
+    may_be_a_value_loss = attempt.is_loss(accused) and not is_sudden
+    worse, holding, is_awaited = [], [], False
+    for name in witnesses:
+        curve = attempt.curve(name)
+        if (change := _change(curve, began, key)) is None:
+            is_awaited |= attempt.is_held_out(name) and _is_due(curve, key)
+        elif _is_worse(attempt, name, began, *change):
+            is_strong = _is_a_result(attempt, name) and harm_of(attempt, name, *change) >= _MOST_OF_IT
+            worse.append(Statement(name, curve.scale.shown(change[0]), curve.scale.shown(change[1]), is_strong))
+        elif _speaks_against(attempt, name, accused, key, *change) or (attempt.is_reward(name) and may_be_a_value_loss):
+            holding.append(Statement(name, curve.scale.shown(change[0]), curve.scale.shown(change[1])))
+    # A held-out score is what the model is for. While those hold, a loss that has risen is no loss of skill.
+    if any(_is_a_result(attempt, statement.metric) for statement in worse):
+        holding = []
+    worse += filter(None, [_of_gradients(attempt, accused, began, key)])
+    agreeing = max(worse, key=lambda statement: statement.is_strong, default=None)
+    return Testimony(agreeing, next(iter(holding), None), is_awaited and not attempt.is_held_out(accused))
+
+
+def _signal(attempt: Attempt, metric: str) -> tuple[bool, bool]:
+    """Metrics that are alike in this tell one story, as a loss and its perplexity do, or top-1 and top-5 accuracy."""
+    return attempt.is_held_out(metric), attempt.is_loss(metric)
+
+
+def _is_a_result(attempt: Attempt, metric: str) -> bool:
+    return attempt.is_reward(metric) or (attempt.is_held_out(metric) and not attempt.is_loss(metric))
+
+
+def _change(curve: Curve, began: int, key: int) -> tuple[float, float] | None:
+    """Its level before the trouble began, and over the later half of the time since."""
+    first, stop = max(curve.count_before(began), 1), curve.count_before(key + 1)
+    if stop <= first:
+        return None
+    before = curve.usual_at(first) if first > 2 * FEWEST_SAMPLES else float(curve.values[first - 1])
+    return before, centre(curve.values[max((first + stop) // 2, stop - WIDEST_WINDOW) : stop])
+
+
+def _is_worse(attempt: Attempt, metric: str, began: int, before: float, now: float) -> bool:
+    curve = attempt.curve(metric)
+    count = curve.count_before(began)
+    noise = float(curve.noise(curve.reading_before(np.array([count])))[0]) if count > 4 * FEWEST_SAMPLES else 0.0
+    if attempt.is_loss(metric):
+        least = _WORSE_LOSS * abs(before)
+    else:
+        least = _WORSE_SCORE * max(abs(before), curve.start - before)
+    return now - before > max(least, min(_SIGMAS * noise, _SIGMAS * least))
+
+
+def _speaks_against(attempt: Attempt, witness: str, accused: str, key: int, before: float, now: float) -> bool:
+    """Of a metric that has not got worse."""
+    if attempt.is_loss(accused):
+        still_learns = attempt.is_held_out(accused) and now < before - _LEARNT * abs(before)
+        outranks = attempt.is_held_out(witness) or attempt.is_reward(witness) or still_learns
+    else:
+        outranks = _is_a_result(attempt, witness) and not _is_a_result(attempt, accused)
+    return outranks and not attempt.shows_no_skill(witness, now) and has_learnt(attempt.curve(witness), key, _LEARNT)
+
+
+def _is_due(curve: Curve, key: int) -> bool:
+    keys = curve.keys[: curve.count_before(key + 1)]
+    return len(keys) > 1 and bool(key - keys[-1] < _OVERDUE * (keys[-1] - keys[-2]))
+
+
+def _of_gradients(attempt: Attempt, accused: str, began: int, key: int) -> Statement | None:
+    """They bear on training alone. A burst at the onset counts, as they often die down in a run that is lost."""
+    norms = attempt.curve(attempt.roles.grad_norm)
+    if attempt.is_held_out(accused) or attempt.is_reward(accused) or (change := _change(norms, began, key)) is None:
+        return None
+    before, now = change
+    first = max(norms.count_before(began), 1)
+    at_first = centre(norms.values[first : min(first + FEWEST_SAMPLES, norms.count_before(key + 1))])
+    is_other = not before / _OTHER_GRADIENTS < now < before * _OTHER_GRADIENTS
+    if before > 0 and (is_other or at_first > attempt.thresholds.gradient_growth * before):
+        return Statement(attempt.roles.grad_norm or "", before, now if is_other else at_first, is_strong=True)
+    return None
