@@ -6,12 +6,13 @@ import re
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
 
 from pseudo_terminal import PRODUCT
-from watching import append, numbered
+from watching import append, command, numbered
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 9\nRuntimeError: CUDA out of memory.\n'
 PRELUDE = """
@@ -41,6 +42,15 @@ def test_a_resubmitted_job_is_not_blamed_for_the_crash_above_it(tmp_path):
     earlier = "".join(f"step {step}/40 loss {1 + 3 / step:.4f}\n" for step in range(1, 21)) + TRACEBACK
     status, run, fired = watched(tmp_path, "time.sleep(6); train(21, 40)", earlier=earlier)
     assert (status, run["state"], fired) == (0, "finished", [])
+
+
+def test_trouble_from_before_the_watcher_started_fails_the_job_that_had_it(tmp_path):
+    log = tmp_path / "run.jsonl"
+    with subprocess.Popen(["sleep", "10"]) as job:
+        time.sleep(2)
+        log.write_text(numbered(range(1, 30)) + numbered(range(30, 60), loss=float("nan")))
+        done = command("check", "--follow", log, "--pid", job.pid)
+    assert done.returncode == 1
 
 
 def test_a_crash_in_the_final_save_is_seen(tmp_path):

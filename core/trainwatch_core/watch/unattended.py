@@ -36,7 +36,7 @@ class UnattendedWatch:
         session.schedule.search_soon()
         snapshot = session.read_to_end() if not self.has_failed or self._process else session.judge_now()
         alarms = fire(snapshot, self._alarms, self._hooks)
-        self.has_failed |= bool(alarms)
+        self.has_failed |= bool(alarms) or any(map(self._was_left_in_trouble, snapshot.runs))
         if not (self.has_failed or self._process):
             self.failed_before = [run.name for run in snapshot.runs if self._has_old_trouble(run)]
         yield Update(snapshot, True, alarms, [])
@@ -53,6 +53,12 @@ class UnattendedWatch:
             return True
         have_ended = all(run.has_ended and not run.has_pending_alert for run in snapshot.runs)
         return bool(snapshot.runs) and have_ended and not snapshot.notices and not self._session.sources.pipes
+
+    def _was_left_in_trouble(self, run: RunView) -> bool:
+        """By the watched process. Trouble from before the watching began fires no hook, but is still this job's."""
+        started = self._process.started if self._process else None
+        is_its_run = started is not None and (run.last_write or 0) > started
+        return is_its_run and any(alert.is_open and self._alarms.is_grave(alert) for alert in run.alerts)
 
     def _has_old_trouble(self, run: RunView) -> bool:
         return not run.loading and any(a.is_old and a.is_open and self._alarms.is_grave(a) for a in run.alerts)
