@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import textwrap
@@ -104,10 +103,20 @@ def test_keep_going_outlives_an_ended_run_and_a_failed_one(tmp_path):
 
 
 @pytest.mark.parametrize(("ending", "cancelled"), [("train(21, 40)", False), ("go_nan(); time.sleep(6)", True)])
-def test_the_sbatch_recipe_of_the_manual(tmp_path, ending, cancelled):
+def test_the_sbatch_recipe_of_the_first_release(tmp_path, ending, cancelled):
     """With stand-ins for Slurm's two commands, and an earlier job's crash in the folder."""
-    manual = (Path(__file__).parents[2] / "docs" / "watching.md").read_text()
-    recipe = re.search(r"```sh\n(#!/bin/bash.*?)```", manual, re.DOTALL)[1].replace(' --webhook "$SLACK_URL"', "")
+    recipe = """
+        export PYTHONUNBUFFERED=1
+        srun python train.py --output-dir outputs/my-run &
+        job=$!
+        trainwatch-tui check --follow outputs/my-run --pid "$job" --on-alert 'scancel "$SLURM_JOB_ID"' \\
+            > "$HOME/watch-$SLURM_JOB_ID.txt" 2>&1 &
+        watcher=$!
+        wait "$job"
+        status=$?
+        wait "$watcher"
+        exit "$status"
+    """
     (outputs := tmp_path / "outputs" / "my-run").mkdir(parents=True)
     (outputs / "slurm-41.out").write_text("step 1/40 loss 4.0\nstep 2/40 loss 2.5\n" + TRACEBACK)
     go_nan = "def go_nan(): print('step 21/40 loss nan', flush=True)\n"

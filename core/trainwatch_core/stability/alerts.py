@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from trainwatch_core.processes.stacks import JobStacks
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.stability.evidence import Evidence, Figure, at_step
 from trainwatch_core.stability.kinds import KINDS
@@ -35,6 +36,7 @@ class Alert:
     is_pending: bool = False  # the next lines, or their absence, will settle it
     error: str = ""  # of a crash, as the job printed it
     causes: tuple[Evidence, ...] = ()  # what moved first, the most telling first
+    stacks: JobStacks | None = field(default=None, hash=False)  # of a stall or a hang
     batch: tuple[object, ...] | None = field(default=None, hash=False)  # what the Recorder was told of its first step
 
     @property

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from trainwatch_core.processes.stacks import JobStacks
 from trainwatch_core.stability.describe.samples import Span
 from trainwatch_core.stability.evidence import Evidence
 
@@ -42,3 +43,4 @@ class Finding:
     is_pending: bool = False  # the next lines, or their absence, will settle it
     error: str = ""  # of a crash, as the job printed it
     causes: tuple[Evidence, ...] = ()
+    stacks: JobStacks | None = None

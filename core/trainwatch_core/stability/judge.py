@@ -7,10 +7,11 @@ import numpy as np
 
 from trainwatch_core import names
 from trainwatch_core.names import Roles
+from trainwatch_core.processes.collectives import Mismatch
 from trainwatch_core.runs.run import Run
 from trainwatch_core.stability.alerts import Alert
 from trainwatch_core.stability.finding import Finding
-from trainwatch_core.stability.findings import crash, missing_loss, odd_batches, silent_ranks
+from trainwatch_core.stability.findings import collectives, crash, missing_loss, odd_batches, silent_ranks
 from trainwatch_core.stability.findings.fixed_rules import FixedRules
 from trainwatch_core.stability.findings.stragglers import Stragglers
 from trainwatch_core.stability.fixed import Stability
@@ -32,6 +33,7 @@ class JobFacts:
     crashes: crash.Crashes = field(default_factory=crash.Crashes)
     quiet_ranks: Collection[int] = ()  # have long sent nothing
     findings: Sequence[Finding] = ()  # those that need a clock or another run, such as a stall
+    mismatch: Mismatch | None = None  # of the collectives in which its ranks stood at the end
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class Judge:
     def judge(self, job: JobFacts, settled: bool) -> Judgement:
         """`settled` says that every source has been read to its end."""
         stability, findings = self._fixed.judge() if self._fixed else (None, list(self._of_the_whole_run(job)))
-        findings += [*crash.find(self._run, job.crashes), *job.findings]
+        findings += collectives.with_mismatch(crash.find(self._run, job.crashes), job.mismatch, self._run.last_key or 0)
+        findings += job.findings
         of_the_job = filter(None, (alert_of(Case(finding)) for finding in findings))
         alerts = without_echoes([*self._attempts.alerts(job.is_over, job.config), *of_the_job])
         explained = {alert: self._explain(alert, settled) for alert in alerts if alert.kind not in self._settings.muted}

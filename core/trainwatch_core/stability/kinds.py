@@ -24,6 +24,9 @@ KINDS = {
         chains=True,
         as_note="handled error",
     ),
+    "hang": Kind("hang", "See what that line waits for.", "✖", unstable=True),
+    "hardware": Kind("GPU fault", "Look at the node's kernel log."),
+    "collective_mismatch": Kind("ranks out of step", "Look for a branch that only some ranks take."),
     "nonfinite": Kind(
         "NaN/Inf",
         "Look at the batches of that step, and for a log, root or division that can meet zero. Under fp16, try bf16.",
@@ -142,10 +145,11 @@ KINDS = {
         "overfitting", "Keep the checkpoint with the best validation loss; stop early, or add data or regularisation."
     ),
     "behind_baseline": Kind("behind baseline", "Compare the two runs' settings, and stop this one if the gap grows."),
-    "stall": Kind("stall", "See whether the job is alive; py-spy dump shows where it waits."),
+    "stall": Kind("stall", "See whether the job is alive; `trainwatch-tui stacks PID` shows where it waits."),
     "slowdown": Kind(
         "slowdown", "Check the data loader, GPU throttling, and other jobs on this machine or its file system."
     ),
+    "data_wait": Kind("slow loader", "Add loader workers, prepare the data ahead of time, or put it on a faster disk."),
     "straggler": Kind("straggler", "Check that rank's GPU, its CPU share and its data shard."),
     "overflow_skip": Kind("overflow skip", "Nothing, unless it becomes frequent: loss scaling skips such steps.", "·"),
     "odd_batch": Kind(

@@ -16,6 +16,7 @@ from trainwatch_core.stability.alerts import Alert
 Age = Literal["old", "dated", "new"]
 
 _START_UP_SECONDS = 2  # a job that was launched with us may write before our first line runs
+_DATED_BY_THEMSELVES = ("crash", "hang", "hardware")
 _SAMPLES_TO_CONFIRM = 20
 
 
@@ -74,7 +75,7 @@ class AgeTracker:
         return replace(ending, arrived=None) if is_old else ending
 
     def marked(self, alert: Alert) -> Alert:
-        if alert.kind == "crash" or self.last_key is None or alert.raised > self.last_key:
+        if alert.kind in _DATED_BY_THEMSELVES or self.last_key is None or alert.raised > self.last_key:
             return alert
         is_of_the_clock = alert.kind == "stall" and alert.began == alert.raised  # it needs a log that was seen to grow
         return alert if is_of_the_clock or self._is_confirmed(alert, self.last_key) else replace(alert, is_old=True)

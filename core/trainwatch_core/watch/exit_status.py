@@ -43,10 +43,12 @@ def records_of(readers: Sequence[InputReader], process: JobProcess | None) -> tu
 
 
 def exit_of(records: Sequence[JobRecord]) -> JobExit | None:
-    """Of several nodes, that of the first to fail. A success counts only once every node has ended."""
+    """Of several nodes, that of the first to cancel or to fail. A success counts only once all have ended."""
     exits = sorted((record.exit for record in records if record.exit), key=lambda ending: ending.time)
-    failure = next((ending for ending in exits if ending.status), None)
-    return failure or (exits[-1] if exits and len(exits) == len(records) else None)
+    failures = [ending for ending in exits if ending.cancelled_for] or [ending for ending in exits if ending.status]
+    if failures:
+        return failures[0]
+    return exits[-1] if exits and len(exits) == len(records) else None
 
 
 def explain(exited: JobExit, place: Ending, crash: Ending | None, told_stop: str, is_complete: bool) -> Exited:

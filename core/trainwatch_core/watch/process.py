@@ -30,7 +30,10 @@ class JobProcess:
         self.record = JobRecord(time.time(), socket.gethostname())
         self.peers = Peers()
         self.world_size = 0  # as its ranks state it
+        self.latest_files: frozenset[str] = frozenset()  # under `--pid`, those of the run that is taken for its own
         self.is_output_lost = False
+        self.is_being_cancelled = False
+        self.found_the_hang = False  # before any other node of the job
         self._pids: frozenset[int] = frozenset()
         self._gpus = FaultWatch(lambda: self._pids)
         self._census_at = self._written_at = 0.0

@@ -26,7 +26,7 @@ _LONGEST_LONE_GAP = 600  # one long wait, as for a requeued job, does not make l
 
 class ProgressSigns:
     def __init__(self, now: float) -> None:
-        self.last_at = now
+        self.last_at = self.stepped_at = now
         self.is_retrying = False  # since then
         self.has_seen_steps = False
         self._steps: object = None
@@ -44,6 +44,8 @@ class ProgressSigns:
         has_stepped, self._steps = any(steps) and steps != self._steps, steps
         if has_stepped and any(watched.run.last_key != watched.ages.last_key for watched in runs):
             self._note_step(now)
+        if has_stepped:
+            self.stepped_at = now
         if has_stepped or any(has_news):
             self.last_at, self.is_retrying = now, False
 

@@ -45,11 +45,14 @@ class StallWatch:
     def look(self, jobs: Sequence["JobReader"], now: float) -> None:
         """It never waits."""
         process = self._process
-        if process.root is None or process.ended is not None:
+        if process.root is None or process.ended is not None or process.is_being_cancelled:
             return
         jobs = [job for job in jobs if process.writes_one_of(job.info.files)]
+        process.latest_files = max(jobs, key=_last_write).info.files if jobs else frozenset()
         self._signs.look(jobs, now)
-        if self._signs.last_at != self._since or process.is_output_lost or any(job.is_behind for job in jobs):
+        # A hung job that is being ended prints again, so only a step shows that it has come back.
+        progress_at = self._signs.stepped_at if self._is_hung else self._signs.last_at
+        if progress_at > self._since or process.is_output_lost or any(job.is_behind for job in jobs):
             self._since = self._signs.last_at
             self._start_afresh(now)
             process.note_stall(None)
@@ -63,14 +66,19 @@ class StallWatch:
             self._thread = threading.Thread(target=self._take, args=(process.root,), name="stacks", daemon=True)
             self._thread.start()
 
+    @property
+    def _is_hung(self) -> bool:
+        stall = self._process.record.stall
+        return stall is not None and stall.is_hang
+
     def _take(self, root: psutil.Process) -> None:
         self._taken = self._since, sample_job(root, _LOOK_SECONDS, self._process.not_of_the_job)
 
     def _judge(self, look: list[Sampled], jobs: Sequence["JobReader"], now: float) -> None:
         before, seconds = self._last, now - self._last_at
         self._last, self._last_at = look, now
-        earlier = self._process.record.stall
-        if earlier and earlier.is_hang and before and len(look) < len(before):
+        ranks = sum(each.stack is not None and each.stack.role == "rank" for each in look)
+        if self._is_hung and ranks < max(1, len(self._process.record.ranks)):
             return  # it is being ended, and what is left of it says less
         moving = moved(before, look, seconds, self._signs.is_retrying) if before else None
         stacks = JobStacks(
@@ -87,6 +95,8 @@ class StallWatch:
         limit = max(self._hang_seconds, _TIMES_THE_NORMAL_GAP * self._signs.longest_normal_gap(jobs))
         is_overdue = now - self._still_since >= limit and self._still_looks >= _FEWEST_STILL_LOOKS
         stall = Stall(self._since, stacks, now - self._still_since, is_overdue)
+        if moving is None and not stacks.problem:
+            return  # one look cannot tell whether it moves
         self._process.note_stall(self._as_a_hang(stall) if is_overdue and self._do_the_others_agree() else stall)
 
     def _do_the_others_agree(self) -> bool:
@@ -98,6 +108,9 @@ class StallWatch:
         return self._signs.has_seen_steps or len(known) >= process.world_size
 
     def _as_a_hang(self, stall: Stall) -> Stall:
+        if not self._is_hung:
+            peers = self._process.peers.records
+            self._process.found_the_hang = not any(peer.stall and peer.stall.is_hang for peer in peers)
         theirs = [
             process
             for peer in self._process.peers.records
@@ -105,3 +118,7 @@ class StallWatch:
             if process.rank in peer.ranks
         ]
         return replace(stall, stacks=JobStacks((*stall.stacks.processes, *theirs)), is_hang=True)
+
+
+def _last_write(job: "JobReader") -> float:
+    return max((reader.last_write or 0 for reader in job.readers), default=0)

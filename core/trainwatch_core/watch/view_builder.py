@@ -21,6 +21,7 @@ class RunStatus:
     name: str
     state: State
     stop_reason: str
+    exit_status: int | None
     step: int | None
     total_steps: int | None
     loading: bool
@@ -48,6 +49,7 @@ class ViewBuilder:
             name=status.name,
             state=status.state,
             stop_reason=status.stop_reason,
+            exit_status=status.exit_status,
             step=status.step,
             total_steps=status.total_steps,
             loading=status.loading,

@@ -37,6 +37,7 @@ class RunView:
     format: str
     state: State = "unknown"
     stop_reason: str = ""
+    exit_status: int | None = None  # where `run` has stored it
     step: int | None = None
     total_steps: int | None = None
     rate: float | None = None  # steps a second
@@ -179,6 +180,7 @@ class RunView:
             "step": self.step,
             "total_steps": self.total_steps,
             "state": self.state,
+            **({} if self.exit_status is None else {"exit_status": self.exit_status}),
             "run_kind": self.run_kind,
             "inputs": list(self.inputs),
             "config": dict(self.config),

@@ -12,10 +12,12 @@ from trainwatch_core.stability.findings.behind_baseline import BaselineGap, gap_
 from trainwatch_core.stability.findings.stall import Liveness
 from trainwatch_core.stability.judge import JobFacts, Judge, Judgement
 from trainwatch_core.watch.ages import AgeTracker
+from trainwatch_core.watch.collective_search import CollectiveSearch
 from trainwatch_core.watch.context import SessionContext
 from trainwatch_core.watch.end_state import EndStateReader
 from trainwatch_core.watch.job_info import JobInfo, MergedSettings
 from trainwatch_core.watch.measurements import Measurements, measure
+from trainwatch_core.watch.process_findings import ProcessFindings
 from trainwatch_core.watch.rank_lags import RankLags
 from trainwatch_core.watch.resume import ResumePoints
 from trainwatch_core.watch.view_builder import RunStatus, ViewBuilder
@@ -39,6 +41,8 @@ class WatchedRun:
         self._end_states = EndStateReader(
             self.run, info.readers, self.liveness, self.ages, context.process, context.following
         )
+        self._of_processes = ProcessFindings(self.run, info, self.liveness, context)
+        self._collectives = CollectiveSearch(info)
         self._lags = RankLags(self.run, context.following)
         self._borrower = Borrower(self.run, context.following)
         self._rank_map = RankMap(self.run)
@@ -63,13 +67,17 @@ class WatchedRun:
         step, total = self._progress()
         end = self._end_states.read(now, step, total)
         if self._context.following:
-            self.liveness.check(self.run, now, end.state is not None)
+            self.liveness.check(self.run, now, end.state is not None or self._of_processes.watches(end))
+        of_processes = self._of_processes.findings(end, now)
 
         quiet_ranks = {rank for rank, lag in lags.items() if lag > self.liveness.patience}
         behind = self._baseline_gap.findings if self._baseline_gap else ()
         state = end.state or self._running_state(now)
         config = self._settings.including(self.run.settings)
-        job = JobFacts(state != "live", config, end.crashes, quiet_ranks, (*self.liveness.findings, *behind))
+        has_stopped_short = settled and state not in ("live", "finished")
+        mismatch = self._collectives.find(end.crashes.latest, now) if has_stopped_short else None
+        findings = (*self.liveness.findings, *of_processes, *behind)
+        job = JobFacts(state != "live", config, end.crashes, quiet_ranks, findings, mismatch)
         has_changed = has_grown or (job, settled) != self._judged_under
         if has_changed:
             self._judged_under = job, settled
@@ -78,7 +86,7 @@ class WatchedRun:
             self._resume_points.look(self._info.checkpoint_folders, self._judgement, step, now)
 
         loading = not settled or (self.is_catching_up and self._context.following)
-        self._show(RunStatus(name, state, end.stop_reason, step, total, loading, config), has_changed)
+        self._show(RunStatus(name, state, end.stop_reason, end.exit_status, step, total, loading, config), has_changed)
 
     def _merge(self, awaited_ranks: set[int]) -> bool:
         """Takes in the new rows. Returns whether there may be any."""
@@ -106,7 +114,7 @@ class WatchedRun:
         return max(step or 0, shown.step), shown.total
 
     def _running_state(self, now: float) -> State:
-        if self.liveness.is_stalled:
+        if self.liveness.is_stalled or self._of_processes.is_stalled:
             return "stalled"
         written = self.liveness.last_write
         return "live" if self._context.following and written and now - written <= self.liveness.patience else "unknown"

@@ -41,7 +41,6 @@ class Watcher:
         self._link = link
         self._not_of_the_job = not_of_the_job
         self._alarms = Alarms(plan.fail_on)
-        self._has_cancelled = False
 
     def run(self) -> None:
         try:
@@ -54,7 +53,7 @@ class Watcher:
         while (ending := self._listen(0 if is_behind else _PAUSE_SECONDS)) is None:
             is_behind = session.advance()
             self._tell(session.view())
-            if self._plan.cancels and not self._has_cancelled:
+            if self._plan.cancels and not self._process.is_being_cancelled:
                 self._cancel_if_lost(session.view())
         self._process.end(ending, session.clock())
         session.checker.waits = False
@@ -95,11 +94,16 @@ class Watcher:
 
     def _is_ours_to_tell(self, alarm: Alarm) -> bool:
         """All the nodes of a job may see one incident, and one message is enough."""
-        record, peers = self._process.record, self._process.peers.read()
-        if alarm.alert.kind == "crash":
-            return not any(peer.exit and peer.exit.status and (peer.exit.time < self._ended) for peer in peers)
-        is_shared = alarm.alert.kind in ("hang", "stall") or not self._prints_the_metrics(alarm.run)
-        return alarm.alert.kind == "hardware" or not is_shared or all(record.ranks < peer.ranks for peer in peers)
+        kind, peers = alarm.alert.kind, self._process.peers.read()
+        if kind == "hardware":
+            return True
+        if kind == "hang":
+            return self._process.found_the_hang
+        if kind == "crash":
+            has_failed_first = (peer.exit and peer.exit.status and peer.exit.time < self._ended for peer in peers)
+            return not any(has_failed_first) and not any(peer.stall and peer.stall.is_hang for peer in peers)
+        is_first_node = all(self._process.record.ranks < peer.ranks for peer in peers)
+        return is_first_node or (kind != "stall" and self._prints_the_metrics(alarm.run))
 
     @property
     def _ended(self) -> float:
@@ -122,4 +126,4 @@ class Watcher:
         if kind := next(filter(None, (*lost, *elsewhere)), None):
             say(f"cancelling the job ({kind.replace('_', ' ')})")
             self._link.send(Cancel(kind))
-            self._has_cancelled = True
+            self._process.is_being_cancelled = True

@@ -9,6 +9,7 @@ from trainwatch_core.compare.charts import marks_of
 from trainwatch_core.postmortem.incident import Postmortem
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
+from trainwatch_tui.drawing.stacks import stack_lines
 from trainwatch_tui.drawing.text import block_width, literal, shortened, side_by_side, stacked, widest, wrap, wrapped
 
 _NARROWEST_CHART = 34
@@ -20,7 +21,8 @@ _SHORT_ITEM = 24
 
 def page_lines(page: Postmortem, run: RunView, width: int, height: int) -> list[Cells]:
     """The charts take the room that the words leave."""
-    top, bottom = _what_to_do(page, width), _evidence(page, width)
+    stacks = stack_lines(page.lead.stacks, width) if page.lead.stacks else []
+    top, bottom = stacked(_what_to_do(page, width), stacks), _evidence(page, width)
     rows = min(max(height - len(top) - len(bottom) - 3, _CHART_ROWS[0]), _CHART_ROWS[1])
     return stacked(top, _charts(page, run, width, rows), bottom)
 

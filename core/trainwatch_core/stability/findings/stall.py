@@ -17,7 +17,9 @@ _LONGEST_LONE_GAP = 600
 _RATE_SECONDS = 30
 
 _SILENT = Wording("Nothing written for over {silence}, since {began}.")
-_STOPPED_FIRST = Wording("Rank {rank} stopped first.", "Look at rank {rank}: py-spy dump shows where it waits.")
+_STOPPED_FIRST = Wording(
+    "Rank {rank} stopped first.", "Look at rank {rank}: `trainwatch-tui stacks PID` shows where it waits."
+)
 
 
 class Liveness:

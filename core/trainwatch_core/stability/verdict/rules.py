@@ -6,6 +6,7 @@ from trainwatch_core.stability.describe.attempt import Attempt
 from trainwatch_core.stability.finding import Finding
 from trainwatch_core.stability.findings import (
     broken_schedule,
+    data_wait,
     entropy_collapse,
     exploding_gradients,
     fall_back,
@@ -62,6 +63,7 @@ def findings_in(attempt: Attempt) -> Iterator[Finding]:
                 yield from (finding for rule in rules for finding in rule(attempt, metric))
     yield from probes.find(attempt)
     yield from slowdown.find(attempt)
+    yield from data_wait.find(attempt)
 
 
 def _plan(attempt: Attempt) -> Iterator[tuple[Iterable[str | None], Iterable[Rule]]]:

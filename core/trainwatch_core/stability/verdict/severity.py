@@ -92,6 +92,7 @@ def alert_of(case: Case) -> Alert | None:
         is_old=finding.is_old,
         is_pending=finding.is_pending,
         error=finding.error,
+        stacks=finding.stacks,
         causes=(*filter(None, [case.remark]), *finding.causes),
     )
 
