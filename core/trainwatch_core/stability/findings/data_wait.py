@@ -50,8 +50,8 @@ def find(attempt: Attempt) -> Iterator[Finding]:
 
 
 def _at(samples: Samples, keys: Ints) -> Floats:
-    latest: Ints = samples.keys.searchsorted(keys, "right") - 1
-    return samples.values[latest.clip(min=0)]
+    latest: Ints = (samples.keys.searchsorted(keys, "right") - 1).clip(min=0)
+    return samples.values[latest]
 
 
 def _paces(clock: Samples, keys: Ints) -> Floats:
