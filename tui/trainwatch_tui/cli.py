@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "start a training command, and watch over it",
     "check": "judge a log without a dashboard",
     "stacks": "say where a running job is stuck, or what slows it",
+    "samples": "print what the model wrote at a step, with its rewards",
     "compare": "rank runs, and say which setting mattered",
     "report": "write one HTML file to hand over",
     "inspect": "report on a model, adapter or data file",

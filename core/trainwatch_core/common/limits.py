@@ -12,3 +12,6 @@ FOLDER_ENTRIES = 100_000  # in all the folders below one that was named
 FOLDER_FILES = 5_000  # that may be logs, in one folder, not counting those of ranks
 STEP = 8e12
 NOTES = 2_000  # of one kind in a run, such as the batches that the Recorder wrote down
+SAMPLE_FILE_BYTES = 256 << 20  # a table or an image
+SAMPLES_OF_A_STEP = 20_000
+IMAGE_PIXELS = 64_000_000

@@ -7,7 +7,7 @@ from pathlib import Path
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.launches import Launch, RunCandidate
 from trainwatch_core.discovery.matching import LossIndex, contradict
-from trainwatch_core.discovery.samples import Sample, Samples
+from trainwatch_core.discovery.openings import Opening, Openings
 
 _RESUMED_SECONDS = 60  # metrics that are this much newer than the last job's console were written by a later job
 
@@ -40,7 +40,7 @@ def _runs_in_one_folder(launches: list[Launch]) -> list[RunCandidate]:
     return list(candidates.values())
 
 
-def join_twins(candidates: list[RunCandidate], samples: Samples) -> list[RunCandidate]:
+def join_twins(candidates: list[RunCandidate], openings: Openings) -> list[RunCandidate]:
     """One job may log to several folders, as to W&B and to TensorBoard. Then their losses are the same."""
     compared = [
         candidate
@@ -49,10 +49,10 @@ def join_twins(candidates: list[RunCandidate], samples: Samples) -> list[RunCand
     ]
     if len({candidate.first.first.format_name for candidate in compared}) < 2:
         return candidates
-    openings = [samples.of(candidate.first.first) for candidate in compared]
-    index = LossIndex(openings)
+    of_compared = [openings.of(candidate.first.first) for candidate in compared]
+    index = LossIndex(of_compared)
     absorbed: set[RunCandidate] = set()
-    for candidate, opening in zip(compared, openings, strict=True):
+    for candidate, opening in zip(compared, of_compared, strict=True):
         others = {
             compared[place]: count
             for place, count in index.matches(opening).items()
@@ -80,7 +80,7 @@ def _sole_best(scores: dict[RunCandidate, int]) -> RunCandidate | None:
     return best[0] if len(best) == 1 else None
 
 
-def _run_above(candidate: RunCandidate, opening: Sample, candidates: list[RunCandidate]) -> RunCandidate | None:
+def _run_above(candidate: RunCandidate, opening: Opening, candidates: list[RunCandidate]) -> RunCandidate | None:
     """Lightning's default logger makes a folder even for a module that logs no loss to it."""
     folder = candidate.first.folder
     if len(opening.losses) or folder.parent.name != "lightning_logs":
@@ -88,7 +88,7 @@ def _run_above(candidate: RunCandidate, opening: Sample, candidates: list[RunCan
     return _sole_best({other: 1 for other in candidates if other.first.run_folder == folder.parent.parent})
 
 
-def join_consoles(consoles: list[RunCandidate], runs: list[RunCandidate], samples: Samples) -> list[RunCandidate]:
+def join_consoles(consoles: list[RunCandidate], runs: list[RunCandidate], openings: Openings) -> list[RunCandidate]:
     """Gives each console to its run. Returns those that are runs of their own."""
     if not (consoles and runs):
         return consoles
@@ -105,15 +105,15 @@ def join_consoles(consoles: list[RunCandidate], runs: list[RunCandidate], sample
         near = _runs_near(console.first, below)
         owner = next((by_name[name] for name in _names_of(console) if by_name.get(name) in near), None)
         if owner is None and console.first.has_metrics:
-            index = index or LossIndex([samples.of(run.first.first) for run in runs])
-            matches = index.matches(samples.of(console.first.first))
+            index = index or LossIndex([openings.of(run.first.first) for run in runs])
+            matches = index.matches(openings.of(console.first.first))
             owner = _sole_best({runs[place]: count for place, count in matches.items()})
         if owner:
             owners[console] = owner
     known_until = {run: console.launches[-1].last_write for console, run in owners.items()}
     for console in (console for console in consoles if console not in owners):
         near = _runs_near(console.first, below)
-        if len(near) == 1 and _may_belong(console, near[0], known_until.get(near[0]), samples):
+        if len(near) == 1 and _may_belong(console, near[0], known_until.get(near[0]), openings):
             owners[console] = near[0]
     for console, run in owners.items():
         run.consoles += console.launches
@@ -142,7 +142,7 @@ def _names_of(candidate: RunCandidate) -> list[str]:
     return list(found)
 
 
-def _may_belong(console: RunCandidate, run: RunCandidate, known_until: float | None, samples: Samples) -> bool:
+def _may_belong(console: RunCandidate, run: RunCandidate, known_until: float | None, openings: Openings) -> bool:
     """Nothing shows whose console it is, but there is only one run that it could be of."""
     log = console.first.first
     is_jobs = layout.is_named_for_no_run(log.stem) or log.root is None or log.path.suffix.lower() in (".out", ".err")
@@ -151,4 +151,4 @@ def _may_belong(console: RunCandidate, run: RunCandidate, known_until: float | N
         has_resumed = known_until is not None and run.launches[-1].last_write > known_until + _RESUMED_SECONDS
         return is_jobs and (has_resumed or not is_of_a_later_job)
     is_beside = console.first.run_folder == run.first.run_folder and layout.is_generic(run.first.first.stem)
-    return (is_jobs or is_beside) and not contradict(samples.of(log), samples.of(run.first.first))
+    return (is_jobs or is_beside) and not contradict(openings.of(log), openings.of(run.first.first))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.logs import Log, absolute
-from trainwatch_core.discovery.samples import Samples
+from trainwatch_core.discovery.openings import Openings
 from trainwatch_core.runs.routing import Placement
 
 _STORE_PREFERENCE = 40
@@ -62,12 +62,12 @@ class RunCandidate:
         self.lesser += [*other.launches, *other.lesser]
 
 
-def launches_of(logs: Iterable[Log], samples: Samples) -> list[Launch]:
+def launches_of(logs: Iterable[Log], openings: Openings) -> list[Launch]:
     groups: dict[tuple[Path, str, str], list[Log]] = defaultdict(list)
     for log in logs:
         groups[_place_of(log)].append(log)
     launches = [_launch(folder, f"{kind}\0{name}", members) for (folder, kind, name), members in groups.items()]
-    return _with_helper_folders(launches, samples)
+    return _with_helper_folders(launches, openings)
 
 
 def _place_of(log: Log) -> tuple[Path, str, str]:
@@ -111,7 +111,7 @@ def _event_order(log: Log) -> tuple[list[str], bool, str]:
     return log.path.name.split(".")[3:4], log.placement.is_validation, log.path.name
 
 
-def _with_helper_folders(launches: list[Launch], samples: Samples) -> list[Launch]:
+def _with_helper_folders(launches: list[Launch], openings: Openings) -> list[Launch]:
     """`add_scalars` and `add_hparams` write to folders of their own, inside that of their run."""
     events = {launch.folder: launch for launch in launches if layout.is_event_file(launch.first.path)}
     summaries: dict[Launch, list[Launch]] = defaultdict(list)
@@ -119,12 +119,12 @@ def _with_helper_folders(launches: list[Launch], samples: Samples) -> list[Launc
     for folder, child in events.items():
         if (parent := events.get(folder.parent)) is None:
             continue
-        sample = samples.of(child.first)
-        prefix = next(iter(sample.counts)).replace("/", "_") + "_" if len(sample.counts) == 1 else None
+        opening = openings.of(child.first)
+        prefix = next(iter(opening.counts)).replace("/", "_") + "_" if len(opening.counts) == 1 else None
         if prefix and folder.name.startswith(prefix):
             parent.logs += [replace(log, placement=Placement(suffix=folder.name[len(prefix) :])) for log in child.logs]
             joined.add(child)
-        elif sample.settings and max(sample.counts.values(), default=0) <= 1:
+        elif opening.settings and max(opening.counts.values(), default=0) <= 1:
             summaries[parent].append(child)
     for parent, children in summaries.items():
         if len(children) == 1:  # several are the trials of a sweep

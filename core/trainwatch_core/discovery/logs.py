@@ -9,6 +9,7 @@ from pathlib import Path
 from trainwatch_core.discovery import layout
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.inputs.base import Input
+from trainwatch_core.inputs.event_tail import EventFileTail
 from trainwatch_core.inputs.log import LogInput
 from trainwatch_core.inputs.store import Store, StoredRun
 from trainwatch_core.processes.record import JobRecord
@@ -54,7 +55,8 @@ class Log:
     ) -> Input:
         if self.store and self.stored:
             return self.store.open(self.stored)
-        return LogInput(FileTail(locate or (lambda: self.path)), options, following, piece_bytes=piece_bytes)
+        tail = EventFileTail if self.format_name == "tfevents" else FileTail
+        return LogInput(tail(locate or (lambda: self.path)), options, following, piece_bytes=piece_bytes)
 
 
 def absolute(path: Path) -> Path:

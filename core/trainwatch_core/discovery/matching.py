@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainwatch_core.discovery.samples import Sample
+from trainwatch_core.discovery.openings import Opening
 
 _LOSSES_COMPARED = 8
 _FEWEST_EQUAL = 3
@@ -19,17 +19,17 @@ _CONTRADICTING_RATIO = 1.5
 class LossIndex:
     """The opening losses of many logs, in the order of their values."""
 
-    def __init__(self, samples: Sequence[Sample]) -> None:
-        values = np.concatenate([np.empty(0), *(sample.losses for sample in samples)])
-        steps = np.concatenate([np.empty(0), *(sample.steps[: len(sample.losses)] for sample in samples)])
-        owners = np.repeat(np.arange(len(samples)), [len(sample.losses) for sample in samples])
+    def __init__(self, openings: Sequence[Opening]) -> None:
+        values = np.concatenate([np.empty(0), *(opening.losses for opening in openings)])
+        steps = np.concatenate([np.empty(0), *(opening.steps[: len(opening.losses)] for opening in openings)])
+        owners = np.repeat(np.arange(len(openings)), [len(opening.losses) for opening in openings])
         order = np.argsort(values)
         self._values, self._steps, self._owners = values[order], steps[order], owners[order]
 
-    def matches(self, sample: Sample) -> dict[int, int]:
-        """The logs that hold this sample's first losses, by their place in the index, each with how many it holds."""
+    def matches(self, opening: Opening) -> dict[int, int]:
+        """The logs that hold this opening's first losses, by their place in the index, each with how many it holds."""
         reach = self._steps.max(initial=0) + 1
-        first_steps = dict(zip(sample.losses[::-1].tolist(), sample.steps[: len(sample.losses)][::-1], strict=True))
+        first_steps = dict(zip(opening.losses[::-1].tolist(), opening.steps[: len(opening.losses)][::-1], strict=True))
         points = sorted((step, value) for value, step in first_steps.items() if np.isfinite(value))[:_LOSSES_COMPARED]
         equal: Counter[int] = Counter()
         for step, value in points:
@@ -47,7 +47,7 @@ def _tolerance(value: float) -> float:
     return max(0.51 * 10.0**-decimals, _FLOAT32_ERROR * abs(value))
 
 
-def contradict(one: Sample, other: Sample) -> bool:
+def contradict(one: Opening, other: Opening) -> bool:
     """Whether their losses over the same steps are too far apart for one to be a mean or one rank of the other."""
     if not (len(one.losses) and len(other.losses)):
         return False

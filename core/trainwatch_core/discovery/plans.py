@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.launches import Launch, RunCandidate
 from trainwatch_core.discovery.logs import Log, absolute
+from trainwatch_core.discovery.sample_folders import owners_of
+from trainwatch_core.samples.folder_layouts import FolderLayout
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class RunPlan:
     consoles: tuple[Log, ...] = ()  # these give only text, progress and the ending
     lesser: tuple[Log, ...] = ()  # these give only settings, and metrics that the others lack
     settings_files: tuple[Path, ...] = ()
+    sample_folders: Mapping[Path, FolderLayout] = field(default_factory=dict)
     is_expected: bool = True  # if it holds no metrics, that is worth a word
 
     @property
@@ -28,7 +31,11 @@ class RunPlan:
         return max((log.last_write for log in (*self.metrics, *self.consoles)), default=0)
 
 
-def plans_of(candidates: list[RunCandidate], settings_files: Mapping[Path, list[Path]]) -> list[RunPlan]:
+def plans_of(
+    candidates: list[RunCandidate],
+    settings_files: Mapping[Path, list[Path]],
+    sample_folders: Mapping[Path, FolderLayout],
+) -> list[RunPlan]:
     with_metrics = [candidate for candidate in candidates if candidate.first.has_metrics]
     runs_below = Counter(
         folder
@@ -36,6 +43,7 @@ def plans_of(candidates: list[RunCandidate], settings_files: Mapping[Path, list[
         for folder in (candidate.first.run_folder, *candidate.first.run_folder.parents)
     )
     runs_in = Counter(candidate.first.run_folder for candidate in with_metrics)
+    owned = owners_of(list(sample_folders), with_metrics or candidates)
     plans = []
     for candidate in candidates:
         own_folders = _own_folders(candidate.first, runs_below)
@@ -59,6 +67,7 @@ def plans_of(candidates: list[RunCandidate], settings_files: Mapping[Path, list[
                 consoles=consoles,
                 lesser=tuple(launch.first for launch in candidate.lesser),
                 settings_files=tuple(path for folder in folders for path in settings_files.get(folder, ())),
+                sample_folders={folder: sample_folders[folder] for folder in owned.get(candidate, ())},
                 is_expected=candidate.first.first.root is None and candidate.first.first.store is None,
             )
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.launches import Launch, RunCandidate
-from trainwatch_core.discovery.samples import Samples
+from trainwatch_core.discovery.openings import Openings
 from trainwatch_core.settings import is_incidental
 
 _INTERVALS_UNLOGGED = 3  # a checkpoint may be newer than the last row that was flushed
@@ -14,7 +14,7 @@ _SHARE_UNLOGGED = 0.1
 SettingsOf = Callable[[Launch], Mapping[str, object]]
 
 
-def join_requeues(candidates: list[RunCandidate], samples: Samples, settings_of: SettingsOf) -> list[RunCandidate]:
+def join_requeues(candidates: list[RunCandidate], openings: Openings, settings_of: SettingsOf) -> list[RunCandidate]:
     series: dict[object, list[RunCandidate]] = defaultdict(list)
     for candidate in candidates:
         if candidate.first.has_metrics and (name := _series_of(candidate.first)):
@@ -24,8 +24,8 @@ def join_requeues(candidates: list[RunCandidate], samples: Samples, settings_of:
         members.sort(key=lambda candidate: _launch_order(candidate.first))
         runs: list[RunCandidate] = []
         for candidate in members:
-            earlier = reversed(runs) if _is_resumed(candidate.first, samples) else ()
-            if run := next((run for run in earlier if _continues(candidate.first, run, samples, settings_of)), None):
+            earlier = reversed(runs) if _is_resumed(candidate.first, openings) else ()
+            if run := next((run for run in earlier if _continues(candidate.first, run, openings, settings_of)), None):
                 run.launches += candidate.launches
                 run.consoles += candidate.consoles
                 run.lesser += candidate.lesser
@@ -53,17 +53,17 @@ def _launch_order(launch: Launch) -> tuple[list[int], str]:
     return layout.natural_order(launch.first.path.name)
 
 
-def _is_resumed(launch: Launch, samples: Samples) -> bool:
-    sample = samples.of(launch.first)
-    return len(sample.steps) > 0 and int(sample.steps[0]) > (sample.interval or 1) + 1
+def _is_resumed(launch: Launch, openings: Openings) -> bool:
+    opening = openings.of(launch.first)
+    return len(opening.steps) > 0 and int(opening.steps[0]) > (opening.interval or 1) + 1
 
 
-def _continues(launch: Launch, run: RunCandidate, samples: Samples, settings_of: SettingsOf) -> bool:
+def _continues(launch: Launch, run: RunCandidate, openings: Openings, settings_of: SettingsOf) -> bool:
     previous = run.launches[-1]
-    start, opening = int(samples.of(launch.first).steps[0]), samples.of(run.first.first)
+    start, opening = int(openings.of(launch.first).steps[0]), openings.of(run.first.first)
     if not len(opening.steps) or start <= opening.steps[0] or _differ(settings_of(launch), settings_of(previous)):
         return False
-    reached = max(samples.last_step(log) for log in previous.logs if not log.placement.rank or log is previous.first)
+    reached = max(openings.last_step(log) for log in previous.logs if not log.placement.rank or log is previous.first)
     return start <= reached + max(_INTERVALS_UNLOGGED * (opening.interval or 1), _SHARE_UNLOGGED * reached)
 
 

@@ -20,6 +20,7 @@ from trainwatch_core.inputs.recognition import format_in, head_of
 from trainwatch_core.inputs.store import Store
 from trainwatch_core.processes.record import SUFFIX, read_record
 from trainwatch_core.runs.routing import Placement
+from trainwatch_core.samples.folder_layouts import FolderLayout, is_sample_file, layout_of
 from trainwatch_core.settings import is_settings_file
 from trainwatch_core.trackers import STORES, is_database
 
@@ -30,6 +31,7 @@ _NEVER_LOGS = re.compile(
     re.IGNORECASE,
 )
 _USUAL_LOGS = re.compile(r"\.(?:jsonl|csv|out|err|log)$|tfevents")
+_MAY_HOLD_SAMPLES = re.compile("sample|completion|rollout|generation|valid", re.IGNORECASE)
 _DEEPEST = 6
 _CROWDED_FILES = 1_000  # among more, only those with a log's usual name are opened
 _SHORT_HEAD_BYTES = 1 << 13
@@ -42,6 +44,7 @@ class FoundFiles:
     notices: list[str] = field(default_factory=list)
     recorded: set[Path] = field(default_factory=set)  # the logs that have a record of `run` beside them
     passed_over: list[Path] = field(default_factory=list)  # folders with too many files
+    sample_folders: dict[Path, FolderLayout] = field(default_factory=dict)  # absolute
 
 
 class Walker:
@@ -55,6 +58,7 @@ class Walker:
         self._exports: set[Path] = set()
         self._reports: set[Path] = set()
         self._states = NewestStates()
+        self._sample_folders: dict[Path, FolderLayout] = {}
 
     def close(self) -> None:
         while self._stores:
@@ -63,7 +67,7 @@ class Walker:
     def walk(self, root: Path, found: FoundFiles) -> None:
         folders, budget = [(root, 0)], limits.FOLDER_ENTRIES
         for folder, depth in folders:
-            entries = layout.listing(folder)
+            entries = self._beside_samples(folder, found)
             if self._add_folder_store(folder, entries, root, found):
                 continue
             if runs := [entry for entry in entries if entry.name.endswith(".wandb")]:
@@ -93,11 +97,27 @@ class Walker:
             found.recorded |= _with_a_record(folder, entries)
             self._add_settings(folder, entries, found)
             self._add_settings(run_folder, layout.listing(run_folder) if run_folder != absolute(folder) else [], found)
+            for above in dict.fromkeys([absolute(folder), run_folder]):
+                self._add_sample_folders(entries if above == absolute(folder) else layout.listing(above), found)
             follows_state = following and layout.STATE_FILE in file_names
             if follows_state and self._add_state(run_folder, layout.listing(run_folder), None, found):
                 del file_names[layout.STATE_FILE]
             ranks = [entry.name for entry in entries if layout.split_rank(entry.name)[0] in file_names]
             self._add_logs(folder, list(dict.fromkeys([*file_names, *ranks])), None, found)
+
+    def _beside_samples(self, folder: Path, found: FoundFiles) -> list[os.DirEntry[str]]:
+        """Notes a folder of samples, and lists what else it holds. verl's would be taken for thousands of logs."""
+        entries = layout.listing(folder)
+        known = self._sample_folders.get(folder) or layout_of(folder, [entry.name for entry in entries])
+        if known is None:
+            return entries
+        self._sample_folders[folder] = found.sample_folders[absolute(folder)] = known
+        return [entry for entry in entries if not is_sample_file(known, entry.name)]
+
+    def _add_sample_folders(self, entries: list[os.DirEntry[str]], found: FoundFiles) -> None:
+        for entry in entries:
+            if _MAY_HOLD_SAMPLES.search(entry.name) and _is_folder(entry):
+                self._beside_samples(Path(entry.path), found)
 
     def _add_settings(self, folder: Path, entries: list[os.DirEntry[str]], found: FoundFiles) -> None:
         likely = (entry for entry in entries if entry.name.endswith(("json", "ml", layout.HYDRA_FOLDER)))

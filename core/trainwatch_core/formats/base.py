@@ -51,6 +51,7 @@ class Format(ABC):
         self.doubts: tuple[str, ...] = ()  # what was guessed or left unread, and how to settle it
         self.transcript: Transcript | None = None
         self.progress: BarProgress | None = None
+        self.has_samples = False  # text, images or histograms lie among its rows
 
     @classmethod
     @abstractmethod

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trainwatch_core.formats.protobuf_schema import Schema, decoded, message_classes, text_of
 
@@ -15,7 +16,21 @@ _SCHEMA: Schema = {
     "Event": {"time": (1, "double"), "step": (2, "int64"), "summary": (5, "Summary"), "session": (7, "Session")},
     "Session": {"status": (1, "int32")},
     "Summary": {"values": (1, "repeated Value")},
-    "Value": {"tag": (1, "bytes"), "simple": (2, "float"), "tensor": (8, "Tensor"), "metadata": (9, "Metadata")},
+    "Value": {
+        "tag": (1, "bytes"),
+        "simple": (2, "float"),
+        "image": (4, "Image"),
+        "histogram": (5, "Histogram"),
+        "tensor": (8, "Tensor"),
+        "metadata": (9, "Metadata"),
+    },
+    "Image": {"encoded": (4, "bytes")},
+    "Histogram": {
+        "low": (1, "double"),
+        "high": (2, "double"),
+        "limits": (6, "repeated double"),
+        "counts": (7, "repeated double"),
+    },
     "Metadata": {"plugin": (1, "Plugin")},
     "Plugin": {"name": (1, "bytes"), "content": (2, "bytes")},
     "Tensor": {
@@ -54,6 +69,7 @@ _TENSOR_TYPES = {
 _SESSION_START = 1
 _SETTINGS_TAGS = ("args", "arguments", "config", "hparams", "hyperparameters", "params")
 _TABLE_ROW = re.compile(r"^\|\s*([^|\n]*\w[^|\n]*?)\s*\|\s*([^|\n]*?)\s*\|\s*$", re.MULTILINE)
+_OF_A_MODEL = re.compile(r"^(?:sample|generation|generated|completion|prediction)(?:s|_text)?$")
 _ONE_ARGUMENT = re.compile(r".{1,200}")
 
 
@@ -89,6 +105,21 @@ def scalar_in(value: Any) -> float | None:
     return float(numbers[0])
 
 
+def numbers_in(tensor: Any) -> NDArray[Any]:
+    if tensor.dtype not in _TENSOR_TYPES:
+        return np.empty(0)
+    stored_as, field = _TENSOR_TYPES[tensor.dtype]
+    count = len(tensor.content) // np.dtype(stored_as).itemsize
+    return np.frombuffer(tensor.content, stored_as, count) if count else np.array(getattr(tensor, field))
+
+
+def describes_the_run(value: Any, is_before_training: bool) -> bool:
+    """Whether a text summary holds settings, and so is nothing that the model wrote."""
+    tag = text_of(value.tag).removesuffix("/text_summary")
+    is_argument = is_before_training and tag.isidentifier() and not any(b"\n" in text for text in value.tensor.strings)
+    return tag.lower().endswith(_SETTINGS_TAGS) or (is_argument and not _OF_A_MODEL.search(tag))
+
+
 def settings_in(value: Any, is_before_training: bool) -> dict[str, object]:
     if value.metadata.plugin.name == b"hparams":
         hparams = decoded(_classes()["Hparams"], value.metadata.plugin.content)
@@ -99,7 +130,7 @@ def settings_in(value: Any, is_before_training: bool) -> dict[str, object]:
     if tag.lower() in _SETTINGS_TAGS:
         return _settings_in_text(text)
     is_one_argument = is_before_training and tag.isidentifier() and _ONE_ARGUMENT.fullmatch(text)  # as Megatron's are
-    return {tag: text} if is_one_argument else {}
+    return {tag: text} if is_one_argument and not _OF_A_MODEL.search(tag) else {}
 
 
 def _hparam(value: Any) -> object:

@@ -6,7 +6,7 @@ import numpy as np
 
 from trainwatch_core.common import limits
 from trainwatch_core.common.arrays import Ints, Mask
-from trainwatch_core.formats import tf_summaries
+from trainwatch_core.formats import tf_media, tf_summaries
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.formats.batch import Batch, Column, Event, rows_with
 from trainwatch_core.formats.protobuf_schema import text_of, varints_at
@@ -80,6 +80,8 @@ class EventFile(Format):
             if (scalar := tf_summaries.scalar_in(value)) is not None:
                 rows.add_number(row, metric_name(text_of(value.tag)), scalar)
                 self._has_scalars = True
+            elif tf_media.kind_of(value, is_before_training=not self._has_scalars):
+                self.has_samples = True
             elif settings := tf_summaries.settings_in(value, is_before_training=not self._has_scalars):
                 self.settings = {**self.settings, **settings}
 

@@ -12,6 +12,7 @@ from trainwatch_core.common.arrays import Ints
 from trainwatch_core.formats.spans import checksums, numbers_at
 
 _HEADER = struct.Struct("<QI")
+HEADER_BYTES, FRAME_BYTES = _HEADER.size, _HEADER.size + 4  # the latter with the checksum after the record
 _POSSIBLE_HEADER = re.compile(rb"(?=[^\0].{3}\0{4}|\0[^\0].{2}\0{4})", re.DOTALL)
 _MASK_DELTA, _WORD = 0xA282EAD8, 0xFFFFFFFF
 Checksum = TypeVar("Checksum", int, Ints)
@@ -46,6 +47,21 @@ def length_at(data: bytes, position: int) -> int | None:
     return length if checksum == _masked(crc32c(data[position : position + 8])) else None
 
 
+def is_sound(record: bytes, checksum: bytes) -> bool:
+    return _masked(int(crc32c(record))) == int.from_bytes(checksum, "little")
+
+
+def short_records_end(data: bytes, shorter_than: int) -> int:
+    """Where the whole records at the start of `data` give way to a longer one, or to none. No checksum is tested."""
+    position, last_header = 0, len(data) - FRAME_BYTES
+    while position <= last_header:
+        length = _HEADER.unpack_from(data, position)[0]
+        if not 0 < length < shorter_than or position + length > last_header:
+            break
+        position += length + FRAME_BYTES
+    return position
+
+
 def _split(data: bytes) -> tuple[int, Ints, int]:
     """Where the last whole record ends, where each starts, and how many stretches of junk lay between."""
     headers, ends = _short_records(data)
@@ -58,7 +74,7 @@ def _split(data: bytes) -> tuple[int, Ints, int]:
             found.append(headers[first : last + 1])
             position = int(ends[last])
         elif (length := length_at(data, position)) is None:
-            resumed = _next_record(data, position + 1)
+            resumed = next_record(data, position + 1)
             if resumed is None and len(data) < limits.LINE_BYTES:
                 break
             junk += 1
@@ -84,6 +100,6 @@ def _short_records(data: bytes) -> tuple[Ints, Ints]:
     return headers[sound], ends[sound]
 
 
-def _next_record(data: bytes, position: int) -> int | None:
+def next_record(data: bytes, position: int) -> int | None:
     candidates = (match.start() for match in _POSSIBLE_HEADER.finditer(data, position))
     return next((start for start in candidates if length_at(data, start) is not None), None)

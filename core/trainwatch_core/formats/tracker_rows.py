@@ -13,7 +13,7 @@ from trainwatch_core.formats.rows import Rows
 _MEDIA_MARK = "/_type"  # an image, histogram or table is stored as an object with this member
 _TAG = " (tag)"
 _VAGUE_COUNTERS = ("batch", "batch_idx", "steps", "update", "it")  # as often a size or a count within an epoch
-_OWN_COUNTERS = frozenset(names.STEP_KEYS) - frozenset(_VAGUE_COUNTERS)
+OWN_COUNTERS = frozenset(names.STEP_KEYS) - frozenset(_VAGUE_COUNTERS)
 
 
 def metric_name(key: str) -> str:
@@ -76,7 +76,7 @@ class StepChoice:
     def _prefers_own(self, batch: Batch) -> bool:
         if self._step_key:
             return self._step_key != "_step"
-        counters = [column.rows for name, column in batch.columns.items() if names.plain(name) in _OWN_COUNTERS]
+        counters = [column.rows for name, column in batch.columns.items() if names.plain(name) in OWN_COUNTERS]
         losses = {name: column.rows[0] for name, column in batch.columns.items() if names.is_training_loss(name)}
         if self._has_own is None and losses:
             first = min(losses, key=losses.__getitem__)

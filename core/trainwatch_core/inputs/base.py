@@ -30,6 +30,7 @@ class Reading:
     run_name: str | None = None
     transcript: Transcript | None = None  # the job's console text
     progress: BarProgress | None = None  # from a progress bar in that text
+    has_samples: bool = False  # text, images or histograms lie among its rows
     doubts: tuple[str, ...] = ()  # what was guessed or left unread
     notice: str | None = None  # why nothing arrives, in words for the screen
     complaint: str | None = None  # why what arrived holds no metrics

@@ -143,6 +143,7 @@ class _PieceReader:
             run_name=parser.run_name,
             transcript=parser.transcript,
             progress=parser.progress,
+            has_samples=parser.has_samples,
             doubts=parser.doubts,
             notice=source.notice,
             complaint=parser.complaint or (EXPECTED if self._has_read else parser.awaited or EXPECTED),

@@ -15,6 +15,7 @@ from trainwatch_core.names.meaning import (
     is_validation,
     is_whole_loss,
 )
+from trainwatch_core.names.rewards import reward_part, reward_parts
 from trainwatch_core.names.roles import METRIC_ROLES, RUN_KINDS, Roles, RunKind, assign_roles, may_rise
 from trainwatch_core.names.row_keys import (
     ELAPSED_KEYS,
@@ -68,6 +69,8 @@ __all__ = [
     "measure_of",
     "measures_like_a_loss",
     "plain",
+    "reward_part",
+    "reward_parts",
     "short_layer",
     "words",
 ]

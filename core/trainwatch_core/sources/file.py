@@ -50,6 +50,11 @@ class FileTail(Source):
         self._offset += size
         self._peeked = self._peeked[size:]
 
+    def skip(self, size: int) -> None:
+        """Passes over bytes that need not have been peeked at."""
+        self._offset += size
+        self._tail = self._peeked = b""
+
     def close(self) -> None:
         self._close_file()
         if self._stays_open:

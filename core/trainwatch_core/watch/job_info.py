@@ -8,6 +8,7 @@ from trainwatch_core.formats.base import BarProgress
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.settings import flatten, masked
 from trainwatch_core.watch.input_reader import InputReader
+from trainwatch_core.watch.job_samples import JobSamples
 from trainwatch_core.watch.views import ConsoleView
 
 _SHARE_SKIPPED_IN_DOUBT = 0.01
@@ -40,6 +41,7 @@ class JobInfo:
         self.checkpoint_folders: tuple[Path, ...] = ()
         self.outer_settings: Mapping[str, object] = {}  # from files beside its inputs; flat and masked
         self.settings_notes: list[str] = []
+        self.samples = JobSamples()
 
     @property
     def title(self) -> str:
@@ -68,6 +70,12 @@ class JobInfo:
             if (own := reader.own_run) and own.last_key is not None and own.total_steps:
                 return BarProgress(step_of(own.last_key), own.total_steps)
         return None
+
+    @property
+    def has_samples(self) -> bool:
+        """A pipe or a socket is not kept, so the samples in it cannot be read again."""
+        is_told = any(reader.reading.has_samples for reader in self.readers)
+        return self.samples.has_any or (is_told and bool(self.samples.library.stores))
 
     @property
     def skipped_lines(self) -> int:

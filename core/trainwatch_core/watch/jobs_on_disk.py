@@ -102,18 +102,19 @@ class JobsOnDisk:
             reader.record = records.get(next(iter(reader.paths), ""))
         info = adopted.job.info
         info.name, info.checkpoint_folders = plan.name, plan.checkpoint_folders
+        info.samples.follow(plan)
         in_files, info.settings_notes = self._search.settings_files.read(plan.settings_files)
         if (in_files, len(plan.lesser)) != adopted.settings_from:
             adopted.settings_from = in_files, len(plan.lesser)
             info.outer_settings = self._of_lesser_logs(plan) | in_files if plan.lesser else in_files
 
     def _of_lesser_logs(self, plan: RunPlan) -> dict[str, object]:
-        nested = [self._search.samples.of(log).settings for log in plan.lesser]
+        nested = [self._search.openings.of(log).settings for log in plan.lesser]
         return masked({key: value for settings in nested for key, value in flatten(settings).items()})
 
     def _adds_metrics(self, log: Log, plan: RunPlan) -> bool:
         """Going by their openings, as most second logs only say the same again."""
-        own, other = (self._search.samples.of(each).counts for each in (plan.metrics[0], log))
+        own, other = (self._search.openings.of(each).counts for each in (plan.metrics[0], log))
         return bool(missing_from(own, (name for name, count in other.items() if count > 1)))
 
     def _open(self, log: Log) -> Input:

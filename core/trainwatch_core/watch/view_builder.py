@@ -82,5 +82,7 @@ class ViewBuilder:
             doubts=(*info.doubts(measured.points), *judgement.doubts),
             baseline=self._context.baseline,
             baseline_gap=baseline_gap,
+            samples=info.samples.library,
+            has_samples=info.has_samples,
             x_key=self._context.config.x_key,
         )

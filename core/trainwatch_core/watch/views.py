@@ -13,6 +13,7 @@ from trainwatch_core.names import FAMILIES, Roles, find, is_bookkeeping
 from trainwatch_core.runs.keys import LINES_A_CONSOLE
 from trainwatch_core.runs.rank_map import RankGrid, RankView
 from trainwatch_core.runs.series import SeriesView
+from trainwatch_core.samples.library import SampleLibrary
 from trainwatch_core.stability.alerts import RANK_OF, Alert, Health, worst
 from trainwatch_core.stability.findings.behind_baseline import BaselineGap
 from trainwatch_core.stability.fixed import Stability
@@ -69,6 +70,8 @@ class RunView:
     baseline: "RunView | None" = None
     baseline_gap: BaselineGap | None = None  # against the baseline
     x_key: str | None = None
+    samples: SampleLibrary = field(default_factory=SampleLibrary)  # read on demand, and never part of the JSON
+    has_samples: bool = False
 
     def shows_the_same_as(self, other: "RunView") -> bool:
         """Series count as the same only if they are the same objects."""

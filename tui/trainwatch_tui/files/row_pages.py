@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from trainwatch_core.charts.raster import Cells
-from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.tables.rows import Row, as_text
 from trainwatch_core.inspection.tables.table import DataColumn, TableReport, is_numeric
 from trainwatch_core.inspection.training_text.shapes import Example, Shape
-from trainwatch_core.inspection.training_text.turns import SIDES, Turn
+from trainwatch_core.inspection.training_text.turns import Turn
 from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import GAP, Table, TableColumn
 from trainwatch_tui.drawing.text import block_width, labelled, literal, side_by_side, stacked, widest, wrap
+from trainwatch_tui.drawing.turns import MOST_ON_SCREEN, TurnDrawer, ink_of
 from trainwatch_tui.files.token_pages import row_tokens
 
 if TYPE_CHECKING:
@@ -25,9 +25,7 @@ _LEAST_COLUMN = 24
 _WIDEST_TEXT = 110  # longer lines are hard to read
 _SIDE_BY_SIDE_FROM = 70
 _SHORT_VALUE = 60
-_MOST_ON_SCREEN = 100_000  # characters of one value
 _MOST_TOKENS_ON_SCREEN = 20_000
-_INKS = {"system": "quiet", "user": "primary", "assistant": "secondary", "tool": "accent"}
 
 
 class RowsPage(Table[Row]):
@@ -64,7 +62,7 @@ def row_page(report: TableReport, detail: "RowDetail", layout: PageLayout, is_wh
     """Unless `is_whole`, a value that would take long to wrap is cut, and says so."""
     row, shape = detail.row, report.shape
     width = min(layout.width, _WIDEST_TEXT)
-    drawer = _TurnDrawer(None if is_whole else _MOST_ON_SCREEN, row.number)
+    drawer = _ExampleDrawer(None if is_whole else MOST_ON_SCREEN, f"inspect --row {row.number}")
     head = [literal(f"Row {row.number:,}", "strong")]
     head += [line for words in detail.warnings for line in wrap(literal(f"▲ {words}", "warning"), width, hang=2)]
     most_tokens = None if is_whole else _MOST_TOKENS_ON_SCREEN
@@ -86,10 +84,7 @@ def _spelled(value: object) -> str:
     return "null" if value is None else as_text(value)
 
 
-class _TurnDrawer:
-    def __init__(self, most: int | None, row_number: int) -> None:
-        self._room, self._row_number = most, row_number
-
+class _ExampleDrawer(TurnDrawer):
     def example(self, example: Example, shape: Shape, width: int) -> list[list[Cells]]:
         blocks = [self._turn(turn, shape, min(width, _WIDEST_TEXT)) for turn in example.turns]
         if shape.pair:
@@ -102,30 +97,11 @@ class _TurnDrawer:
 
     def _side(self, title: str, ink: str, turns: list[Turn], shape: Shape, width: int) -> list[Cells]:
         if len(turns) == 1 and turns[0].is_reply:
-            return [literal(title, f"strong {ink}"), *self._body(turns[0], ink, width)]
+            return [literal(title, f"strong {ink}"), *self.body(turns[0], ink, width)]
         return [literal(title, f"strong {ink}"), *stacked(*(self._turn(turn, shape, width) for turn in turns))]
 
     def _turn(self, turn: Turn, shape: Shape, width: int) -> list[Cells]:
         is_known = turn.role in shape.roles or shape.kind == "text"
-        ink = _INKS.get(SIDES.get(turn.role, ""), "primary") if is_known else "warning"
+        ink = ink_of(turn) if is_known else "warning"
         title = turn.column if shape.kind in ("instruction", "text") else turn.role or "no role"
-        return [literal(title[:width], f"strong {ink}"), *self._body(turn, ink, width)]
-
-    def _body(self, turn: Turn, ink: str, width: int) -> list[Cells]:
-        if turn.is_empty and not turn.reasoning:
-            return [[("▎ ", ink), ("empty", "warning")]]
-        parts = (turn.reasoning, "quiet"), (turn.text, "quiet" if turn.is_system else ""), (turn.extras, "accent")
-        return [[("▎ ", ink), *line] for text, own in parts if text for line in self._lines(text, own, width - 2)]
-
-    def block(self, title: str, text: str, ink: str, width: int) -> list[Cells]:
-        return [literal(title, f"strong {ink}"), *([("▎ ", ink), *line] for line in self._lines(text, "", width - 2))]
-
-    def _lines(self, text: str, ink: str, width: int) -> list[Cells]:
-        shown = text[: self._room]
-        self._room = self._room and self._room - len(shown)
-        paragraphs = shown.replace("\r\n", "\n").expandtabs(4).split("\n")
-        lines = [line for paragraph in paragraphs for line in wrap(literal(paragraph, ink), width)]
-        if left_out := len(text) - len(shown):
-            more = f"… and {plural(left_out, 'character')}; inspect --row {self._row_number} prints all"
-            lines += wrap(literal(more, "quiet"), width)
-        return lines
+        return [literal(title[:width], f"strong {ink}"), *self.body(turn, ink, width)]

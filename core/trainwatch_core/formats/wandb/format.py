@@ -13,7 +13,7 @@ from trainwatch_core.formats.transcript import Transcript
 from trainwatch_core.formats.wandb.axes import DeclaredAxes
 from trainwatch_core.formats.wandb.blocks import MAGIC, Records, records_in
 from trainwatch_core.formats.wandb.history import history_batch
-from trainwatch_core.formats.wandb.schema import key_of, messages, value_in
+from trainwatch_core.formats.wandb.schema import SAMPLE_TYPES, key_of, messages, value_in
 
 _INTERRUPTED = 255  # the exit code that W&B gives to Ctrl-C
 _LAST_LINES = 200  # of the console, in which to look for the error
@@ -52,6 +52,7 @@ class WandbFile(Format):
         if records.history:
             batch, undecodable = history_batch(records.history[:])  # quicker than list()
             self.skipped += undecodable
+            self.has_samples = self.has_samples or _holds_samples(framed.joined)
             batches.append(self._with_steps(batch))
         return framed.used, batches + [event_batch(self._ending(end.code)) for end in records.exit]
 
@@ -92,3 +93,7 @@ class WandbFile(Format):
         errors = [watcher.read(self.transcript.line(number)) for number in range(max(0, count - _LAST_LINES), count)]
         last_error = next(filter(None, reversed(errors)), Event("crash", f"exit code {code}"))
         return replace(last_error, certain=True)
+
+
+def _holds_samples(records: bytes) -> bool:
+    return b"_type" in records and any(f'"{kind}"'.encode() in records for kind in SAMPLE_TYPES)

@@ -6,7 +6,7 @@ protobuf library reads thousands of records.
 
 import json
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from trainwatch_core.formats.protobuf_schema import Schema, message_classes, text_of
 
@@ -29,6 +29,13 @@ _SCHEMA: Schema = {
     "Exit": {"code": (1, "int32")},
     "Output": {"text": (3, "bytes")},
     "Nothing": {},
+}
+SAMPLE_TYPES: dict[str, Literal["text", "images", "histogram"]] = {
+    "table-file": "text",
+    "incremental-table-file": "text",
+    "image-file": "images",
+    "images/separated": "images",
+    "histogram": "histogram",
 }
 
 

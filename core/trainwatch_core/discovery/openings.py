@@ -21,7 +21,7 @@ _ENOUGH_LOSSES = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Opening:
     steps: Ints  # of the training loss, or else of any metric
     losses: Floats  # empty if there is no training loss
     counts: Mapping[str, int] = field(default_factory=dict)  # of the points of each metric
@@ -34,31 +34,31 @@ class Sample:
         return int(np.median(gaps[gaps > 0])) if (gaps > 0).any() else None
 
 
-class Samples:
+class Openings:
     def __init__(self, options: ReadOptions, roles: Roles) -> None:
         self._options = options
         self._roles = roles
-        self._openings: dict[str, tuple[tuple[int, float], Sample]] = {}
+        self._openings: dict[str, tuple[tuple[int, float], Opening]] = {}
         self._last_steps: dict[str, tuple[int, int]] = {}
 
-    def of(self, log: Log) -> Sample:
+    def of(self, log: Log) -> Opening:
         stamp = log.size, log.last_write
-        sampled_at, sample = self._openings.get(log.identity, (stamp, None))
-        if sample is None or (stamp != sampled_at and not (sample.is_cut_short and log.size >= sampled_at[0])):
-            sample = self._read(log, is_whole=False)
-            self._openings[log.identity] = stamp, sample
-        return sample
+        read_at, opening = self._openings.get(log.identity, (stamp, None))
+        if opening is None or (stamp != read_at and not (opening.is_cut_short and log.size >= read_at[0])):
+            opening = self._read(log, is_whole=False)
+            self._openings[log.identity] = stamp, opening
+        return opening
 
     def last_step(self, log: Log) -> int:
         """This needs all of a long log, so it is read again only once it has doubled."""
-        sample = self.of(log)
-        if not sample.is_cut_short:
-            return int(sample.steps.max(initial=0))
+        opening = self.of(log)
+        if not opening.is_cut_short:
+            return int(opening.steps.max(initial=0))
         if log.identity not in self._last_steps or log.size > 2 * self._last_steps[log.identity][0]:
             self._last_steps[log.identity] = log.size, int(self._read(log, is_whole=True).steps.max(initial=0))
         return self._last_steps[log.identity][1]
 
-    def _read(self, log: Log, is_whole: bool) -> Sample:
+    def _read(self, log: Log, is_whole: bool) -> Opening:
         run, size, has_more = Run(self._roles), 0, True
         router = RowRouter(lambda _: run, self._options.step_key, Placement())
         settings: Mapping[str, object] = {}
@@ -72,7 +72,7 @@ class Samples:
                 size, settings = size + reading.size, reading.settings
                 has_more = reading.has_more or bool(reading.size)
         counts = {name: len(series) for name, series in run.series.items()}
-        return Sample(*_leading(run), counts, {**settings, **run.settings}, has_more)
+        return Opening(*_leading(run), counts, {**settings, **run.settings}, has_more)
 
 
 def _leading(run: Run) -> tuple[Ints, Floats]:

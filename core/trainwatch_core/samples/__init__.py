@@ -1,0 +1,1 @@
+"""What a model wrote and drew while it trained. `library.SampleLibrary` is the way in."""
