@@ -34,7 +34,7 @@ def test_output_passes_unchanged_and_a_silent_failure_is_stored(tmp_path):
     job = python(f"import os\n{STEPS}os.write(1, b'{noise.decode()}'); os.write(2, input().encode()); os._exit(3)")
     result = finish(wrapped(job, "--on-alert", "cat >> alerts"), tmp_path, input=b"typed\n")
     assert (result.returncode, result.stdout) == (3, finish(job, tmp_path, input=b"typed\n", env=UNBUFFERED).stdout)
-    assert result.stderr.startswith(b"typed")
+    assert result.stderr == b"typed"
     assert sorted((tmp_path / "job.log").read_bytes()) == sorted(result.stdout + b"typed")
     run = read(tmp_path / "job.log").to_json()
     assert (run["state"], run["exit_status"], run["health"]) == ("crashed", 3, "critical")
@@ -87,6 +87,14 @@ def test_a_full_disk_costs_the_job_nothing(tmp_path):
     result = finish(wrapped(python("print('x' * 3_000_000)")), tmp_path, preexec_fn=limit_files)
     assert (result.returncode, len(result.stdout)) == (0, 3_000_001)
     assert b"The job goes on" in result.stderr
+
+
+def test_closed_streams_and_a_child_that_outlives_the_job(tmp_path):
+    job = ["sh", "-c", "(until [ -e go ]; do sleep 0.05; done; echo late && touch survived) & echo hi"]
+    assert finish(["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *wrapped(job)], tmp_path).returncode == 0
+    (tmp_path / "go").touch()
+    until((tmp_path / "survived").exists)
+    assert (tmp_path / "job.log").read_text() == "hi\n"
 
 
 def test_a_log_that_cannot_be_opened_moves_elsewhere(tmp_path):

@@ -17,6 +17,7 @@ _SAMPLES_A_SECOND = 50
 _SPARE_SECONDS = 30
 _LINE = re.compile(r"^thread \((\w+)\)(?:: ([^;\n]*))?;(.+) (\d+)$", re.MULTILINE)  # outermost frame first
 _FRAME = re.compile(r"([^;]*?) \((.*?)(?::(\d+))?\)(?:;|$)")
+_PROCESS_ENTRY = re.compile(r"multiprocessing/process\.py:(?:\w+\.)?run")
 _YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -29,11 +30,17 @@ def sample(pid: int, seconds: int) -> tuple[Samples, list[Samples]]:
     threads: dict[tuple[str, str | None], Samples] = defaultdict(Counter)
     for thread, name, frames, count in _LINE.findall(_record(pid, seconds)):
         stack = [Frame.at(function, path, int(line or 0)) for function, path, line in _FRAME.findall(frames)]
-        threads[thread, name][tuple(reversed(stack))] += int(count)
+        threads[thread, name][_of_this_process(stack[::-1])] += int(count)
     if not threads:
         raise UnreadableProcess("it runs no Python code")
     main = max(threads, key=lambda thread: (thread[0] == str(pid), thread[1] == "MainThread"))
     return threads.pop(main), list(threads.values())
+
+
+def _of_this_process(frames: list[Frame]) -> Stack:
+    """A forked worker's stack goes on with the frames that its parent had at the fork."""
+    entry = next((place for place, frame in enumerate(frames) if _PROCESS_ENTRY.fullmatch(frame.label)), len(frames))
+    return tuple(frames[: entry or 1])
 
 
 def _record(pid: int, seconds: int) -> str:

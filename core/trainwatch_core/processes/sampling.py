@@ -51,7 +51,7 @@ def sample_job(root: psutil.Process, seconds: int, without: Collection[psutil.Pr
     members = members_of(root, without)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         found = [each for each in pool.map(lambda member: _sample(member, seconds), members) if each]
-    places = ranks_of([each.member for each in found], [each.member.pid for each in found if _is_spawned(each, found)])
+    places = ranks_of([each.member for each in found], [each.member.pid for each in found if _is_spawned(each)])
     return [
         replace(each, stack=replace(each.stack, role=places[each.stack.pid][0], rank=places[each.stack.pid][1]))
         if each.stack
@@ -84,10 +84,5 @@ def _usage(process: psutil.Process) -> Usage:
     return Usage()
 
 
-def _is_spawned(process: Sampled, job: list[Sampled]) -> bool:
-    """A loader's worker that was forked from such a rank has the rank's frames below its own."""
-
-    def has_entry(each: Sampled) -> bool:
-        return any(frame.label == _SPAWN_ENTRY for frame in usual_stack(each.main))
-
-    return has_entry(process) and not any(has_entry(each) for each in job if each.member.pid == process.member.parent)
+def _is_spawned(process: Sampled) -> bool:
+    return any(frame.label == _SPAWN_ENTRY for frame in usual_stack(process.main))

@@ -13,6 +13,7 @@ Role = Literal["rank", "launcher", "helper"]  # a helper is a loader's worker, a
 
 _GROUPS_IN_A_SENTENCE = 3
 _FRAMES_SHOWN = 8
+_ALWAYS_IDLE = "multiprocessing/resource_tracker.py"
 _DECORATORS = frozenset({"wrapper", "decorate_context", "_call_impl", "_wrapped_call_impl"})
 
 
@@ -80,7 +81,8 @@ class JobStacks:
     def groups(self) -> list[StackGroup]:
         """Suspects first, then the other ranks, then the helpers. Launchers only wait, and are left out."""
         others = [group for group in self._ranks if group not in self._suspects]
-        return [*self._suspects, *others, *_grouped(each for each in self.processes if each.role == "helper")]
+        helpers = _grouped(each for each in self.processes if each.role == "helper")
+        return [*self._suspects, *others, *(group for group in helpers if group.first.frames[0].file != _ALWAYS_IDLE)]
 
     @cached_property
     def _ranks(self) -> list[StackGroup]:

@@ -4,7 +4,9 @@ import argparse
 import io
 import os
 import signal
+import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -12,7 +14,7 @@ import psutil
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.processes.record import SIGNALLED
 from trainwatch_core.watch.session import Session
-from trainwatch_core.watch.views import Snapshot
+from trainwatch_core.watch.views import RunView, Snapshot
 from trainwatch_core.wrapper.job import run_job
 from trainwatch_core.wrapper.messages import say
 from trainwatch_core.wrapper.watcher import WatchPlan
@@ -24,6 +26,7 @@ from trainwatch_tui.commands.options import (
 )
 from trainwatch_tui.report import AlertPrinter
 
+_LAST_STREAM = 2
 _SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh", "fish"})
 
 
@@ -48,6 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
     if "-" in arguments.sources:
         raise TrainwatchError("standard input is the job's, so it cannot be a source")
 
+    _fill_closed_streams()
+
     def new_session(pid: int) -> Session:
         return session_from(argparse.Namespace(**vars(arguments), pid=pid), following=True)
 
@@ -66,6 +71,14 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
+def _fill_closed_streams() -> None:
+    """Or the log would be given the descriptor of one."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _LAST_STREAM:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout = sys.stdout or io.StringIO()
+
+
 class _NewsPrinter:
     """Alerts as `check --follow` prints them, each marked as ours among the job's own lines."""
 
@@ -74,11 +87,18 @@ class _NewsPrinter:
         self._printer = AlertPrinter(self._text)
 
     def print(self, snapshot: Snapshot) -> None:
-        self._printer.print_news(snapshot)
+        self._printer.print_news(Snapshot(tuple(map(_with_only_news, snapshot.runs))))
         for line in self._text.getvalue().splitlines():
             say(line)
         self._text.seek(0)
         self._text.truncate()
+
+
+def _with_only_news(run: RunView) -> RunView:
+    """The job has printed its own error, and its status is ours. Of a death by a signal, nobody else would tell."""
+    was_killed = (run.exit_status or 0) > SIGNALLED
+    news = [alert for alert in run.alerts if not alert.is_old and (alert.kind != "crash" or alert.causes or was_killed)]
+    return replace(run, alerts=tuple(news))
 
 
 def _interrupt_a_shells_loop() -> None:
