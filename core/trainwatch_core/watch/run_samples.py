@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from trainwatch_core import names
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.secrets import Masker
