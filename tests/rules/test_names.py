@@ -42,6 +42,9 @@ def test_a_layer_has_a_family_and_no_role():
     ("metrics", "kind", "loss", "is_guess"),
     [
         ("loss act_rms/reward_head d_model_loss optic_disc_loss kl entropy", "supervised", "loss", False),
+        ("min_loss mlm_loss", "supervised", "mlm_loss", False),
+        ("train/min_loss accuracy", "supervised", None, False),
+        ("max_margin_loss", "supervised", "max_margin_loss", False),
         ("avr_loss", "supervised", "avr_loss", False),
         ("cls_loss box_loss", "supervised", "box_loss", True),
         ("train/mse accuracy", "supervised", "train/mse", True),

@@ -95,7 +95,8 @@ def says_loss(word: str) -> bool:
 def _is_loss(name: str) -> bool:
     said = frozenset(words(name))
     leaf = frozenset(words(name.rpartition("/")[2]))
-    if said & vocab.ABOUT_A_LOSS:
+    is_an_extreme = said - vocab.NEUTRAL in ({"min", "loss"}, {"max", "loss"})  # but `max_margin_loss` is a loss
+    if said & vocab.ABOUT_A_LOSS or is_an_extreme:
         return False
     if any(map(says_loss, leaf)) or {"cross", "entropy"} <= said or _is_gan_shorthand(name):
         return True
