@@ -105,9 +105,11 @@ def judge(config=None, **columns):
 
 
 class Watcher:
-    def __init__(self, *sources, config=None, **options):
+    def __init__(self, *sources, config=None, pid=None, **options):
         self.skipped_seconds = 0
-        self.session = Session(config or Config(), following=True, clock=lambda: time.time() + self.skipped_seconds)
+        self.session = Session(
+            config or Config(), following=True, clock=lambda: time.time() + self.skipped_seconds, pid=pid
+        )
         self.session.open([str(source) for source in sources], **options)
 
     def __enter__(self):

@@ -63,15 +63,27 @@ def test_alarming_text_is_no_crash_while_the_job_lives(tmp_path):
     assert (status, run["state"], fired) == (0, "finished", [])
 
 
-def test_a_job_that_vanishes_short_of_its_total_has_crashed(tmp_path):
+def test_a_job_that_vanishes_short_of_its_total_is_neither_finished_nor_crashed(tmp_path):
     status, run, fired = watched(tmp_path, "train(1, 20); os.kill(os.getpid(), signal.SIGKILL)")
-    assert (status, run["state"], fired) == (1, "crashed", ["crash"])
+    assert (status, run["state"], fired) == (0, "stopped", [])
+    assert [(alert["kind"], alert["severity"]) for alert in run["alerts"]] == [("no_ending", "warning")]
+
+
+def test_a_script_that_breaks_off_with_its_recorder_open_is_neither_finished_nor_crashed(tmp_path):
+    job = """
+    from trainwatch_core import Recorder
+    recorder = Recorder("run.jsonl", total_steps=40)
+    for step in range(1, 20):
+        recorder.log(step, loss=1 + 1 / step)
+    """
+    status, run, fired = watched(tmp_path, job, log="run.jsonl")
+    assert (status, run["state"], run["health"], fired) == (0, "stopped", "warning", [])
 
 
 @pytest.mark.parametrize(
     ("ending", "outcome"),
     [
-        ("os.kill(os.getpid(), signal.SIGKILL)", (1, "crashed", ["crash"])),
+        ("os.kill(os.getpid(), signal.SIGKILL)", (0, "stopped", [])),
         ("sys.exit(143)", (0, "stopped", [])),
         ("os.kill(os.getpid(), signal.SIGTERM); time.sleep(9)", (0, "stopped", [])),
     ],

@@ -34,7 +34,7 @@ class Column(NamedTuple):
         return Column(self.rows[keep], self.values[keep])
 
 
-Failure = Literal["out_of_memory", "timeout", "lost_peer", "launcher_report"]
+Failure = Literal["out_of_memory", "timeout", "lost_peer", "launcher_report", "side_thread"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Event:
     failure: Failure | None = None
     fields: Mapping[str, object] = field(default_factory=dict, compare=False)  # what else a start or a note says
     is_ambiguous: bool = False  # a tracker's status, which it writes after more than one kind of ending
+    is_foreword: bool = False  # it stands above the output of the job whose end it tells
 
     def __post_init__(self) -> None:
         """An error may quote a whole command line. Masked here, it is safe wherever it goes."""

@@ -12,6 +12,7 @@ _FAILURES: dict[Failure, str] = {
     "out_of_memory": (
         r"(?i:out of memory)|MemoryError|ResourceExhaustedError|RESOURCE_EXHAUSTED|_STATUS_ALLOC_FAILED"
         r"|can't allocate memory|oom[-_]kill|exceeded (?:job |virtual )?memory limit"
+        r"|std::bad_alloc|OOMKilled|TERM_MEMLIMIT|TERM_SWAP|job killed: [pv]{0,2}mem\b"
     ),
     "timeout": (
         r"Watchdog caught collective|due to a collective timeout|watchdog got stuck"
@@ -25,7 +26,8 @@ _FAILURES: dict[Failure, str] = {
     ),
     "launcher_report": (
         r"ChildFailedError|Process(?:Exited|Raised)Exception|CalledProcessError: Command '\['[^']*python"
-        r"|^(?:srun|torchrun|DeepSpeed|Lightning|mpirun): |^Slurm: task failure"
+        r"|^(?:srun|torchrun|DeepSpeed|Lightning|mpirun): |^Slurm: task failure|^LSF: exit|^The command ended"
+        r"|^terminate called after throwing"  # the line below it has the error
     ),
 }
 _PATTERNS = {failure: re.compile(pattern) for failure, pattern in _FAILURES.items()}

@@ -1,6 +1,7 @@
-"""The lines in which Slurm, torchrun, DeepSpeed and other launchers say how a job ended."""
+"""The lines in which Slurm, PBS, LSF, torchrun, DeepSpeed and other launchers say how a job ended."""
 
 import re
+from dataclasses import replace
 
 from trainwatch_core.formats.batch import Event
 from trainwatch_core.formats.failures import error_event
@@ -17,6 +18,16 @@ _TORCHRUN = re.compile(r"failed \(exitcode: (-?\d+)\) local_rank: (\d+)")
 _DEEPSPEED = re.compile(r"\] exits with return code = (-?[1-9]\d*)$")
 _LIGHTNING = re.compile(r"\[rank: (\d{1,9})\] Child process with PID \d+ terminated with code (-?\d+)")
 _MPIRUN = re.compile(r"noticed that process rank (\d{1,9}) with PID \d+ on node \S+ exited on (signal \d+ \(.{0,80}\))")
+# Compose, `time` and IDEs. The command need not be the trainer.
+_COMMAND = re.compile(
+    r"(?:\S exited with|^Process finished with exit|^[Cc]ommand terminated with exit) (code -?[1-9]\d*)(?: \(.*)?$"
+    r"|^Command terminated by (signal \d+)$"
+)
+_PBS = re.compile(r"PBS: (job killed: (\w+) .*)")
+_PBS_TIME_LIMITS = ("walltime", "cput", "pcput")
+_LSF_REASON = re.compile(r"(TERM_[A-Z_]+): job .*")
+_LSF_STOPS = re.compile("RUNLIMIT|CPULIMIT|DEADLINE|WINDOW|OWNER|ADMIN|PREEMPT|REQUEUE|CHKPNT|BUCKET_KILL")
+_LSF_EXIT = re.compile(r"Exited with (exit code \d+|signal termination: [\w ]+)")
 
 _SUMMARY_RANK = re.compile(r" +rank *: (\d{1,9}) \(local_rank")
 _SUMMARY_EXIT_CODE = re.compile(r" +exitcode *: (-?\d+)")
@@ -48,7 +59,31 @@ def launcher_report(line: str) -> Event | None:
         return error_event(f"Lightning: a child process terminated with code {found[2]}")
     if found := _MPIRUN.search(line):
         return error_event(f"mpirun: exited on {found[2]}", rank=int(found[1]))
+    if found := _PBS.search(line):
+        return Event("stop", "PBS: time limit") if found[2] in _PBS_TIME_LIMITS else error_event(f"PBS: {found[1]}")
+    if found := _COMMAND.search(line):
+        return error_event(f"The command ended with {found[1] or found[2]}", certain=False)
     return None
+
+
+class LsfReport:
+    """LSF adds a report to a job's output once the job has ended: below that output or, by default, above it."""
+
+    def __init__(self) -> None:
+        self._ending: Event | None = None
+
+    def read(self, line: str) -> Event | None:
+        if line.startswith("The output (if any)"):
+            ending, self._ending = self._ending or Event("finish"), None
+            return replace(ending, is_foreword=True) if "follows" in line else None
+        if self._ending:  # the exit code of a job that LSF killed only tells which signal it used
+            return None
+        if found := _LSF_REASON.match(line):
+            is_stop = _LSF_STOPS.search(found[1])
+            self._ending = Event("stop", f"LSF: {found[1]}") if is_stop else error_event(f"LSF: {found[0]}")
+        elif found := _LSF_EXIT.match(line):
+            self._ending = error_event(f"LSF: {found[1]}")
+        return self._ending
 
 
 class TorchrunSummary:

@@ -67,12 +67,16 @@ def story(incident: Incident) -> list[str]:
 
 
 def outcome(alert: Alert, run: RunView) -> str:
-    if alert.kind in ("restart", "odd_batch") or (alert.kind == "crash" and alert.is_open and run.has_ended):
+    if alert.kind in ("restart", "odd_batch", "no_ending") or (
+        alert.kind == "crash" and alert.is_open and run.has_ended
+    ):
         return ""
-    if alert.ended is None:
+    # A job's last words end its silence, but are no recovery.
+    has_died_in_it = alert.kind in ("stall", "hang") and run.state in ("crashed", "stopped") and alert.step == run.step
+    if alert.ended is None or has_died_in_it:
         return "never recovered" if run.has_ended else "ongoing"
     is_later_attempt = alert.ended - alert.began != step_of(alert.ended) - alert.step
-    is_restarted = is_later_attempt or (alert.kind == "crash" and alert.severity == "critical")
+    is_restarted = is_later_attempt or (alert.kind == "crash" and alert.severity != "info")
     return "ended by a restart" if is_restarted else f"recovered at step {alert.ended_step:,}"
 
 

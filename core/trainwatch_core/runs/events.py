@@ -13,7 +13,8 @@ from trainwatch_core.formats.batch import Event
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Exit)\b")
 _RARELY_SURVIVED = re.compile("out of memory|CUDA error|NCCL|nccl|Watchdog")
 # Of the errors that one failure sets off, the first here is the nearest to its cause.
-_TELLING_ORDER = ("out_of_memory", "exception", "timeout", "other", "launcher_report", "lost_peer")
+_TELLING_ORDER = ("out_of_memory", "exception", "timeout", "other", "side_thread", "launcher_report", "lost_peer")
+_SIGNALLED = ("interrupted", "terminated")  # the stops that do not say who asked
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,12 @@ class Ending:
         return _RARELY_SURVIVED.search(self.event.message) is not None
 
     @property
+    def leaves_others_waiting(self) -> bool:
+        """Whether a job may stay alive after it, but never train again: a rank has died, or lost its GPU or peers."""
+        is_broken = self.is_rarely_survived and self.event.failure != "out_of_memory"
+        return is_broken or self.rank is not None or self.is_echo or self.event.failure == "timeout"
+
+    @property
     def is_echo(self) -> bool:
         """Whether it only reports that another process has ended."""
         return self.event.failure in ("launcher_report", "lost_peer")
@@ -115,19 +122,35 @@ class Endings:
 
     def add(self, ending: Ending) -> None:
         before = self.current.get(ending.writer)
-        if before is None or (before.is_old and not ending.is_old and not _is_echo(before, ending)):
+        if ending.event.is_foreword:
+            if before and before.event.message != ending.event.message:
+                self.clear(ending.writer)
+            self.current[ending.writer] = ending
+        elif before is None or (before.is_old and not ending.is_old and not _is_echo(before, ending)):
             self.clear(ending.writer)
             self.current[ending.writer] = ending
-        elif ending.event.kind == "crash" and before.event.kind == "finish":
+        elif ending.event.kind == "crash" and (before.event.kind == "finish" or _explains(ending, before)):
             self.current[ending.writer] = ending
         elif ending.event.kind == "crash" and before.event.kind == "crash":
             self.current[ending.writer] = before.joined_with(ending)
+
+    def pass_console_ending(self, key: int) -> None:
+        """Training went on to this key."""
+        if self.current[None].event.is_foreword:
+            self.current[None] = replace(self.current[None], key=key)
+        else:
+            self.clear(None)
 
     def clear(self, writer: int | None) -> None:
         """Training went on."""
         ending = self.current.pop(writer, None)
         if ending and ending.event.kind == "crash":
             self.past_crashes.append(ending)
+
+
+def _explains(crash: Ending, stop: Ending) -> bool:
+    """A scheduler signals a job that is over its memory limit, and says why only afterwards."""
+    return stop.event.message in _SIGNALLED and crash.event.certain and crash.event.failure == "out_of_memory"
 
 
 def _is_echo(before: Ending, later: Ending) -> bool:

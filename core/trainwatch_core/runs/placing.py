@@ -41,7 +41,7 @@ def _went_on(run: Run, rank: Rank) -> None:
     # When one rank dies, the others may yet print the step that they were at, but no more.
     is_past_it = (rank.key_before or 0) > ending.key or rank.attempt > attempt_of(ending.key)
     if len(run.ranks) == 1 or ending.rank == rank.number or is_past_it:
-        run.endings.clear(None)
+        run.endings.pass_console_ending(run.last_key or 0)
 
 
 def add_event(run: Run, rank: Rank, facts: RowFacts, row: int, arrived: float | None) -> None:

@@ -13,6 +13,7 @@ Severity = Literal["info", "warning", "critical"]
 Health = Literal["ok", "warning", "critical"]
 Identity = tuple[str, str | None, int, int]
 RANK_OF = {"ok": 0, "info": 0, "warning": 1, "critical": 2}
+_RESUME = "Fix the cause, then resume from the last clean checkpoint."
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Alert:
         for evidence in (*self.causes, self.evidence):
             if isinstance(evidence, Evidence) and evidence.wording.advice:
                 return evidence.fill(evidence.wording.advice, self._figures)
-        return KINDS[self.kind].advice
+        return _RESUME if self.kind == "crash" and self.checkpoint else KINDS[self.kind].advice
 
     @property
     def _figures(self) -> dict[str, Figure]:

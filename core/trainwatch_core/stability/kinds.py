@@ -18,7 +18,7 @@ class Kind:
 KINDS = {
     "crash": Kind(
         "crash",
-        "Fix the cause, then resume from the last clean checkpoint.",
+        "Fix the cause, and start the job again.",
         "✖",
         unstable=True,
         chains=True,
@@ -145,6 +145,10 @@ KINDS = {
         "overfitting", "Keep the checkpoint with the best validation loss; stop early, or add data or regularisation."
     ),
     "behind_baseline": Kind("behind baseline", "Compare the two runs' settings, and stop this one if the gap grows."),
+    "no_ending": Kind(
+        "no ending",
+        "Ask the scheduler or dmesg what became of it. Under `trainwatch-tui run`, its exit status would be known.",
+    ),
     "stall": Kind("stall", "See whether the job is alive; `trainwatch-tui stacks PID` shows where it waits."),
     "slowdown": Kind(
         "slowdown", "Check the data loader, GPU throttling, and other jobs on this machine or its file system."

@@ -2,33 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from trainwatch_core.discovery import layout
+from trainwatch_core.formats.aftermath import Aftermath, aftermath_of, says_it_is_done
 from trainwatch_core.formats.batch import Event
 from trainwatch_core.processes.record import JobExit, JobRecord
 from trainwatch_core.processes.writers import writers_of
 from trainwatch_core.runs.events import Ending, first_failure
 from trainwatch_core.runs.keys import LINES_A_CONSOLE, step_of
-from trainwatch_core.runs.rows import EARLIEST_TIME
 from trainwatch_core.runs.run import Run
+from trainwatch_core.stability.finding import Finding
+from trainwatch_core.stability.findings import no_ending
 from trainwatch_core.stability.findings.crash import Crashes, Outcome
 from trainwatch_core.stability.findings.stall import Liveness
 from trainwatch_core.watch.ages import AgeTracker
 from trainwatch_core.watch.exit_status import exit_of, explain, records_of
 from trainwatch_core.watch.input_reader import InputReader
 from trainwatch_core.watch.process import JobProcess
+from trainwatch_core.watch.silence import is_recorded, silent_since
+from trainwatch_core.watch.superseded import is_superseded
 
-# Lines that may follow a fatal error. A run that has reached its last step gets more benefit of the doubt.
+# Lines that may follow a fatal error, beside the talk of a shutdown. A finished run gets the benefit of the doubt.
 _LAST_WORDS, _AFTERMATH_LINES = 5, 100
-# How much later than a console's ending the metrics must have been written, to be those of a later job.
-_LATER_SECONDS = {"seen": 2, "dated": 10, "undated": 60}
 _OUTLIVED_SECONDS = 2
 _START_UP_PATIENCE = 10  # times the usual: loading a model is slow and silent
-_VANISHED = "the process vanished without a word"
 _ASK_AGAIN_SECONDS = 2
 _CLOCK_ERROR_SECONDS = 1  # of a process's start time
 
@@ -40,6 +39,8 @@ class EndState:
     crashes: Crashes = field(default_factory=Crashes)
     exit_status: int | None = None
     records: tuple[JobRecord, ...] = ()  # what is known from the job's processes, on each of its nodes
+    findings: tuple[Finding, ...] = ()
+    doubts: tuple[str, ...] = ()
 
 
 class EndStateReader:
@@ -59,6 +60,7 @@ class EndStateReader:
         self._process = process if process and process.started is not None else None
         self._following = following and not (process and process.started is None)
         self._held_open = False, -np.inf
+        self._last_aftermath: tuple[object, Aftermath] = None, Aftermath()
 
     def read(self, now: float, step: int | None, total: int | None) -> EndState:
         records = records_of(self._readers, self._process)
@@ -76,9 +78,8 @@ class EndStateReader:
     def _from_the_exit(self, exited: JobExit, told: EndState, is_complete: bool) -> EndState:
         arrived = exited.time if exited.time > self._ages.began and self._following else None
         place = Ending(Event("crash"), self._run.last_key or 0, arrived=arrived)
-        is_vanished = told.crashes.latest and told.crashes.latest.event.message.startswith(_VANISHED)
         stop_reason = told.stop_reason if told.state == "stopped" else ""
-        ended = explain(exited, place, None if is_vanished else told.crashes.latest, stop_reason, is_complete)
+        ended = explain(exited, place, told.crashes.latest, stop_reason, is_complete)
         crashes = replace(told.crashes, latest=ended.crash, outcome=ended.outcome, has_ended=True)
         return EndState(ended.state, ended.stop_reason, crashes, exited.status)
 
@@ -102,8 +103,6 @@ class EndStateReader:
         outcome = self._outcome(crash, has_finished, now) if crash else "survived"
         if status and status.event.kind == "crash" and not stops:  # it takes a second witness to be sure
             crash, outcome = (crash, "fatal") if crash else (status, "unclear")
-        if not (outcome == "fatal" or has_finished or stops) and (vanished := self._vanished(now, step, total)):
-            crash, outcome = first_failure([crash, vanished]) if crash and outcome != "survived" else vanished, "fatal"
         past = [self._ages.placed(self._printed(ending), None) for ending in past if ending.event.kind == "crash"]
         crashes = Crashes(tuple(past), crash, outcome, has_ended=bool(endings or status) or has_finished)
         if outcome == "fatal":
@@ -114,11 +113,37 @@ class EndStateReader:
             return EndState("finished", "", crashes)
         if status and status is crash:
             return EndState("stopped", status.event.message, crashes)
-        if not (self._is_over(now) or (status and outcome != "pending")):
-            return EndState(None, "", crashes)
+        if status and (self._is_over(now) or outcome != "pending"):
+            if total:
+                return EndState("finished" if self._is_at_last_row(step, total) else "stopped", "", crashes)
+            return EndState("finished", status.event.message, crashes)
+        return replace(self._without_a_word(now, step, total), crashes=crashes)
+
+    def _without_a_word(self, now: float, step: int | None, total: int | None) -> EndState:
+        """The logs tell of no ending. The job may be running, or have gone for a reason that nobody wrote down."""
+        is_over, since = self._is_over(now), self._silent_since(now)
+        if not is_over and since is None:
+            return EndState()
+        consoles = [reader.reading.transcript for reader in self._readers if reader.reading.transcript]
+        if (total and self._is_at_last_row(step, total)) or any(map(says_it_is_done, consoles[-2:])):
+            return EndState("finished" if is_over else None)
+        key, has_vanished = self._run.last_key or 0, is_over and self._process is not None
+        if has_vanished and (total or is_recorded(self._run)):
+            return EndState("stopped", findings=(no_ending.vanished(key, total),))
+        if has_vanished:
+            return EndState("stopped", doubts=("Its process has ended, and nothing says whether it had finished.",))
+        if since is not None and is_recorded(self._run):
+            return EndState("stopped" if is_over else None, findings=(no_ending.fell_silent(key, total, since),))
         if total:
-            return EndState("finished" if self._is_at_last_row(step, total) else "stopped", "", crashes)
-        return EndState("finished", status.event.message if status else "", crashes)
+            doubt = f"It stops at step {step or 0:,} of {total:,}, and does not say why."
+            return EndState("stopped" if is_over else None, doubts=(doubt,))
+        return EndState("finished" if is_over else None)
+
+    def _silent_since(self, now: float) -> float | None:
+        """A log that falls silent while we watch, or while its process lives, has a stall instead."""
+        if self._process or (self._following and self._liveness.has_grown):
+            return None
+        return silent_since(self._run, self._readers, now, self._liveness.patience)
 
     def _printed(self, crash: Ending) -> Ending:
         """An earlier job's crash, with the line at which its console tells of the same error."""
@@ -129,27 +154,12 @@ class EndStateReader:
 
     def _of_consoles(self) -> list[Ending]:
         """The endings in the consoles beside the metrics, unless training has gone on since."""
-        consoles = [reader for reader in self._readers if reader.own_run]
         found = []
-        for reader in consoles:
+        for reader in self._readers:
             ending = reader.own_run.endings.current.get(None) if reader.own_run else None
-            if ending and not self._is_superseded(ending, reader, consoles):
+            if ending and not is_superseded(ending, reader, self._readers, self._run):
                 found.append(replace(ending, key=self._run.last_key or ending.key))
         return found
-
-    def _is_superseded(self, ending: Ending, console: InputReader, consoles: list[InputReader]) -> bool:
-        metrics = [reader for reader in self._readers if not reader.own_run and reader.last_write]
-        if ending.arrived is not None and console.has_caught_up:
-            return any((reader.last_write or 0) > ending.arrived + _LATER_SECONDS["seen"] for reader in metrics)
-        written = console.last_write or np.inf
-        clock = self._run.clock
-        if len(clock) and clock.values.items[-1] >= EARLIEST_TIME:
-            trained = min(float(clock.values.items[-1]), max((reader.last_write or 0 for reader in metrics), default=0))
-            is_later = trained > written + _LATER_SECONDS["dated"]
-        else:
-            is_later = any((reader.last_write or 0) > written + _LATER_SECONDS["undated"] for reader in metrics)
-        has_grown = any(reader.age == "new" and not reader.own_run for reader in metrics)
-        return is_later or has_grown or any(_is_of_a_later_job(other, console) for other in consoles)
 
     def _dated(self, ending: Ending) -> Ending:
         is_last = self._lines_after(ending) == 0
@@ -180,21 +190,36 @@ class EndStateReader:
         """Alarming text in a console may have been handled, or merely quoted."""
         if crash.event.certain:
             return "fatal"
-        lines_after = self._lines_after(crash)
-        if self._was_outlived(crash):
+        is_of_a_thread = crash.event.failure == "side_thread"
+        if self._was_outlived(crash) or (is_of_a_thread and has_finished):
             return "survived"
-        is_fatal_if_silent = crash.is_rarely_survived or lines_after <= _LAST_WORDS
+        after = self._aftermath(crash)
+        is_in_doubt = is_of_a_thread or after.went_on or after.may_be_quoted
+        is_fatal_if_silent = not is_in_doubt and (crash.is_rarely_survived or after.other_lines <= _LAST_WORDS)
         if self._following and not self._is_over(now):
             silence = now - (self._liveness.last_write or now)
             if self._job_lives(now):
                 is_starting = not (self._has_trained or crash.is_rarely_survived)
-                patience = self._liveness.patience * (_START_UP_PATIENCE if is_starting else 1)
-                return "fatal" if is_fatal_if_silent and silence > patience else "pending"
+                if silence <= self._liveness.patience * (_START_UP_PATIENCE if is_starting else 1):
+                    return "pending"
+                # A long evaluation after a handled error is just as silent.
+                return "fatal" if is_fatal_if_silent and crash.leaves_others_waiting else "unclear"
             if silence <= (self._liveness.grace if is_fatal_if_silent else self._liveness.patience):
                 return "pending"
-        if is_fatal_if_silent or (not has_finished and lines_after <= _AFTERMATH_LINES):
+        is_near_the_end = after.other_lines <= _AFTERMATH_LINES and (after.reached_the_top or not has_finished)
+        is_gone = not has_finished and (self._is_over(now) or self._silent_since(now) is not None)
+        if is_fatal_if_silent or (not is_in_doubt and (is_near_the_end or (after.reached_the_top and is_gone))):
             return "fatal"
-        return "survived" if has_finished and self._console_of(crash).own_run else "unclear"
+        is_harmless = not after.reached_the_top and (after.went_on or self._console_of(crash).own_run)
+        return "survived" if has_finished and is_harmless else "unclear"
+
+    def _aftermath(self, crash: Ending) -> Aftermath:
+        transcript = self._console_of(crash).reading.transcript
+        if crash.last_line is None or transcript is None:
+            return Aftermath()
+        if (asked := (crash.last_line, transcript.size, transcript.line_count)) != self._last_aftermath[0]:
+            self._last_aftermath = asked, aftermath_of(transcript, crash.last_line % LINES_A_CONSOLE)
+        return self._last_aftermath[1]
 
     def _was_outlived(self, crash: Ending) -> bool:
         """A shell says "Segmentation fault" once the process is dead. A model may say it at any time."""
@@ -242,18 +267,6 @@ class EndStateReader:
         counts_from_zero = step_of(int(loss.keys.items[0])) <= 0
         return step + interval > total - counts_from_zero
 
-    def _vanished(self, now: float, step: int | None, total: int | None) -> Ending | None:
-        if not (self._process and self._is_over(now)):
-            return None
-        if any(note.kind == "start" and "trainwatch" in note.fields for note in self._run.notes):
-            how = "its Recorder was never closed"
-        elif total and not self._is_at_last_row(step, total):
-            how = f"it was short of step {total:,}"
-        else:
-            return None
-        event = Event("crash", f"{_VANISHED}, and {how}", failure="launcher_report")
-        return Ending(event, self._run.last_key or 0, arrived=self._process.ended)
-
 
 def _while_it_runs(told: EndState) -> EndState:
     """Its exit status will tell how it ends. Until then it may yet go on after an error, or hang in its last save."""
@@ -273,16 +286,3 @@ def _cause_among(endings: list[Ending]) -> Ending | None:
     if any(stop.line is not None for stop in stops):
         crashes = [crash for crash in crashes if crash.line is not None]
     return first_failure(crashes) if crashes else None
-
-
-def _is_of_a_later_job(other: InputReader, console: InputReader) -> bool:
-    if not (other.own_run and console.own_run) or other.number < console.number:
-        return False
-    has_gone_further = (other.own_run.last_key or 0) > (console.own_run.last_key or 0) > 0
-    is_newer = (other.last_write or 0) > (console.last_write or np.inf) + _LATER_SECONDS["undated"]
-    return has_gone_further or (is_newer and _launch_name(other) == _launch_name(console))
-
-
-def _launch_name(console: InputReader) -> str:
-    """The same for slurm-41.out and slurm-42.err. A newer eval.out says nothing of how training ended."""
-    return layout.without_first_number(layout.stem_of(Path(console.input.name)))

@@ -26,6 +26,7 @@ class RunStatus:
     total_steps: int | None
     loading: bool
     config: Mapping[str, object]
+    doubts: tuple[str, ...]  # about how it ended
 
 
 class ViewBuilder:
@@ -79,7 +80,7 @@ class ViewBuilder:
             alerts=alerts,
             stability=judgement.stability,
             basis=judgement.basis,
-            doubts=(*info.doubts(measured.points), *judgement.doubts),
+            doubts=(*status.doubts, *info.doubts(measured.points), *judgement.doubts),
             baseline=self._context.baseline,
             baseline_gap=baseline_gap,
             samples=info.samples.library,

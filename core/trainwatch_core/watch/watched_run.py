@@ -76,7 +76,7 @@ class WatchedRun:
         config = self._settings.including(self.run.settings)
         has_stopped_short = settled and state not in ("live", "finished")
         mismatch = self._collectives.find(end.crashes.latest, now) if has_stopped_short else None
-        findings = (*self.liveness.findings, *of_processes, *behind)
+        findings = (*self.liveness.findings, *of_processes, *end.findings, *behind)
         job = JobFacts(state != "live", config, end.crashes, quiet_ranks, findings, mismatch)
         has_changed = has_grown or (job, settled) != self._judged_under
         if has_changed:
@@ -86,7 +86,8 @@ class WatchedRun:
             self._resume_points.look(self._info.checkpoint_folders, self._judgement, step, now)
 
         loading = not settled or (self.is_catching_up and self._context.following)
-        self._show(RunStatus(name, state, end.stop_reason, end.exit_status, step, total, loading, config), has_changed)
+        status = RunStatus(name, state, end.stop_reason, end.exit_status, step, total, loading, config, end.doubts)
+        self._show(status, has_changed)
 
     def _merge(self, awaited_ranks: set[int]) -> bool:
         """Takes in the new rows. Returns whether there may be any."""

@@ -36,6 +36,6 @@ class CrashFinder:
         text = text[:LONGEST_LINE].replace(NESTED, "")
         if not text.strip():
             return None
-        text, rank = without_prefix(text)
-        event = self._watcher.read(text, rank)
+        bare, rank = without_prefix(text)
+        event = self._watcher.read(text, rank, prefix_width=len(text) - len(bare))
         return CrashLine(event, piece, line, rank) if event else None

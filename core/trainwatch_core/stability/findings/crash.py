@@ -12,6 +12,7 @@ from trainwatch_core.runs.run import Run
 from trainwatch_core.stability.describe.samples import Span
 from trainwatch_core.stability.evidence import Evidence, Wording, at_step
 from trainwatch_core.stability.finding import Finding
+from trainwatch_core.stability.known_errors import advice_on
 
 # Whether the latest error ended the job: it did, it is too early to say, other output followed, or it did not.
 Outcome = Literal["fatal", "pending", "unclear", "survived"]
@@ -21,7 +22,6 @@ _MEMORY_GROWTH = 1.15
 _FEWEST_MEMORY_SAMPLES = 8
 
 _CRASHED = Wording("Crashed {when}{where}: {error}")
-_CRASHED_AT_ONCE = Wording(_CRASHED.sentence, "Fix the cause, and start the job again.")
 _OUT_OF_MEMORY = Wording(
     _CRASHED.sentence, "Use a smaller batch with more accumulation, shorter sequences or gradient checkpointing."
 )
@@ -29,7 +29,9 @@ _TIMED_OUT = Wording(
     _CRASHED.sentence, "The rank that timed out was waiting for another. Look for the one that printed no timeout."
 )
 _PENDING = Wording("An error was printed {when}, but the job may yet go on: {error}", "Look at the console.")
-_UNCLEAR = Wording("An error was printed {when}, and other output but no step follows: {error}", "Look at the console.")
+_UNCLEAR = Wording("An error was printed {when}, and no step follows: {error}", "Look at the console.")
+_IN_A_THREAD = Wording("A background thread failed {when}, and no step follows: {error}", "Look at the console.")
+_EARLIER_TRY = Wording("An earlier try ended {when}{where}: {error}", "Nothing, if its cause has been dealt with.")
 _FEW_ROWS = Wording("Few rows follow an error {when}: {error}")
 _WENT_ON = Wording("Went on after an error at {began}: {error}", "Nothing, if the script meant to handle it.")
 _MEMORY_GREW = Wording(
@@ -67,7 +69,8 @@ def find(run: Run, crashes: Crashes) -> list[Finding]:
 def _fatal(run: Run, ending: Ending) -> Finding:
     failure, key = ending.event.failure, ending.key
     wordings = {"out_of_memory": _OUT_OF_MEMORY, "timeout": _TIMED_OUT}
-    plain = _CRASHED if _has_trained(run, ending) else _CRASHED_AT_ONCE
+    advice = advice_on(ending.event.message)
+    wording = replace(_CRASHED, advice=advice) if advice else wordings.get(failure or "", _CRASHED)
     cause = _memory_growth(run, key) if failure == "out_of_memory" else None
     rank = _rank_of(run, ending)
     if failure == "timeout" and (silent := _silent_rank(run, ending)) is not None:
@@ -76,7 +79,7 @@ def _fatal(run: Run, ending: Ending) -> Finding:
         rank = _silent_rank(run, ending)
         cause = None if rank is None else _WENT_FIRST.of(silent=rank)
     return Finding(
-        *("crash", None, Span(key, key), _told(run, ending, wordings.get(failure or "", plain)), "fatal"),
+        *("crash", None, Span(key, key), _told(run, ending, wording), "fatal"),
         rank=rank,
         line=ending.line,
         is_old=ending.is_old,
@@ -110,7 +113,8 @@ def _latest(run: Run, ending: Ending, outcome: Outcome) -> Finding:
         return _survived(run, ending, ending.key)
     if ending.event.is_ambiguous:  # a tracker's word alone, and no error was printed
         return replace(finding, effect="real", evidence=ending.event.message, is_pending=outcome == "pending")
-    wording = _PENDING if outcome == "pending" else _UNCLEAR
+    unclear = _IN_A_THREAD if ending.event.failure == "side_thread" else _UNCLEAR
+    wording = _PENDING if outcome == "pending" else unclear
     return replace(finding, effect="real", evidence=_told(run, ending, wording), is_pending=outcome == "pending")
 
 
@@ -120,8 +124,11 @@ def _past(run: Run, ending: Ending, has_ended: bool) -> Finding:
     later = keys[np.searchsorted(keys, ending.key, "right") :]
     finding, ended = _fatal(run, ending), int(later[0]) if len(later) else ending.key
     has_restarted = len(later) and attempt_of(int(later[0])) != attempt_of(ending.key)
-    if ending.event.certain or has_restarted:
-        return replace(finding, span=Span(ending.key, ending.key, ended))
+    span, is_printed = Span(ending.key, ending.key, ended), ending.writer is None
+    if not is_printed and (ending.event.certain or has_restarted):  # the trainer itself logged its death
+        return replace(finding, span=span)
+    if has_restarted or (ending.event.certain and not len(later)):
+        return replace(finding, span=span, effect="real", evidence=_told(run, ending, _EARLIER_TRY))
     if ending.is_rarely_survived and len(later) < _BUFFERED_ROWS and not has_ended:
         # Python prints a traceback at once, but rows that wait in the buffer of its output only as it exits.
         return replace(finding, effect="real", evidence=_told(run, ending, _FEW_ROWS))
