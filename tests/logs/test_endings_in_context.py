@@ -77,6 +77,7 @@ def test_the_other_endings_behind_a_prefix(prefix):
         ("F0301 10:00:00.5 77 client.cc:29] no buffer\n" + "    @  0x7f00aa11bb22  Run()\n" * 120, "no buffer"),
         ("free(): invalid pointer\n", "invalid pointer"),
         (ERROR + WANDB_SUMMARY, "bad batch"),
+        (ERROR + "".join(f"\tsize mismatch for decoder.{layer}.weight\n" for layer in range(9)), "bad batch"),
         (ERROR + "".join(f"Shutting down worker {worker}/200\n" for worker in range(200)), "bad batch"),
         (
             "Evaluating:  30%|###  | 3/10 [00:03<00:07]\n" + ERROR + "Evaluating:  30%|###  | 3/10 [00:04<00:07]\n",
@@ -135,6 +136,7 @@ def test_an_error_that_need_not_be_the_end_is_a_warning(tmp_path, ending):
     assert (run.state, run.verdict) == ("unknown", "warning")
 
 
+THREADS_ERROR = printed_by("import threading; threading.Thread(target=lambda: 1 / 0).start()").splitlines(True)[1:]
 CHAIN_IN_A_THREAD = """
 import threading
 def upload():
@@ -152,8 +154,10 @@ threading.Thread(target=upload).start()
         "completion: srun: error: node7: task 0: Exited with exit code 1\n",
         "If you see CUDA out of memory, use a smaller batch\n",
         "The old worker was Killed\n",
+        behind("[rank0]:W0301 10:00:00.{n} 77 torch/_dynamo/convert_frame.py:9] ", ERROR),
+        "Exception in thread A:\nException in thread B:\n" + "".join(2 * line for line in THREADS_ERROR),
     ],
-    ids=["thread", "evaluation", "sample", "hint", "sentence"],
+    ids=["thread", "evaluation", "sample", "hint", "sentence", "compiler", "two threads"],
 )
 def test_a_finished_run_is_not_spoilt_by(tmp_path, ending):
     run = checked(tmp_path, trained(40) + ending)
@@ -165,6 +169,21 @@ def test_an_earlier_try_is_a_warning(tmp_path, ending):
     run = checked(tmp_path, trained(20) + ending + trained(40))
     (crash,) = (alert for alert in run.alerts if alert.kind == "crash")
     assert (run.state, run.verdict, outcome(crash, run)) == ("finished", "warning", "ended by a restart")
+
+
+def test_another_try_is_known_by_its_first_lines(tmp_path):
+    start_up = "Seed is 7\nReading the data\nBuilding the model\nUsing 2 workers\n"
+    assert checked(tmp_path, start_up + trained(20) + ERROR + start_up).verdict == "warning"
+
+
+def test_rows_flushed_after_an_uncaught_error_do_not_clear_it(tmp_path):
+    text = printed_by("raise OSError('full')") + trained(20)
+    assert (checked(tmp_path, text, hours_ago=2).verdict, checked(tmp_path, text).verdict) == ("warning", "ok")
+
+
+def test_a_crash_is_placed_by_the_bar_where_no_row_was_printed(tmp_path):
+    bar = "".join(f"\r {step}%|#   | {step}/100 [00:{step:02}<01:00,  1.00it/s]" for step in range(31))
+    assert "after step 30" in checked(tmp_path, bar + ERROR).alerts[0].message
 
 
 @pytest.mark.parametrize(("prefix", "health"), [("", "warning"), ("[rank1]: ", "critical")])

@@ -1,8 +1,9 @@
 """What the lines around an error say: whether the job went on after it, or only shut down."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from trainwatch_core.formats.crashes import CHAINED, SAMPLE_LABEL
 from trainwatch_core.formats.margins import TRACEBACK
@@ -12,6 +13,7 @@ _LINES_LOOKED_AT = 150  # above the error, below it, and at the end of the conso
 _NEXT_LINES = 3  # a script that handles an error says so at once
 _LINES_OF_WORK = 3
 _LAST_LINES = 40
+_LINES_OF_A_START = 4
 
 # What trackers, launchers, schedulers and the interpreter print as a job goes down, and the rest of a report.
 _SHUTDOWN = re.compile(
@@ -26,11 +28,13 @@ _GOES_ON = re.compile(
     re.IGNORECASE,
 )
 _EVALUATES = re.compile(
-    r"(?<![\w/.-])(?:eval|val(?:id[a-z]*)?(?![a-z])|test(?:ing)?(?![a-z])|generat|predict|sampl|infer|decod|scoring)",
+    r"(?<![\w/.-])(?:eval|val|valid(?:at[a-z]+)?|evaluat[a-z]+|test(?:ing)?|scoring|decoding|inference"
+    r"|generat(?:ing|ed|ion)|predict(?:ing|ions?)?|sampl(?:es?|ing))(?![a-z]|\.\w)",
     re.IGNORECASE,
 )
 _COUNT = re.compile(r"(?<![\w/.])(\d{1,9}) ?(?:/|of) ?(\d{1,9})(?![\w/.])")
 _RESULT = re.compile(r"(?:loss|acc|accuracy|ppl|perplexity|score|f1|bleu)\W{1,4}\d+\.\d", re.IGNORECASE)
+_NUMBER = re.compile(r"\d+")
 _NEW_COMMAND = re.compile(r"[$#%>] (?:\w{1,40}=\S{0,200} ){0,9}(?:python[\d.]*|torchrun|accelerate|deepspeed|uv run) ")
 _OUTERMOST_FRAME = re.compile(r"in (?:<module>|_run_module_as_main)$")
 _OPENS_A_SAMPLE = re.compile(SAMPLE_LABEL + r"\b.{0,40}(?:[:\]]|---|===)\W{0,9}$|```\w{0,20}$", re.IGNORECASE)
@@ -44,7 +48,7 @@ _SAYS_IT_IS_DONE = re.compile(
 
 @dataclass(frozen=True)
 class Aftermath:
-    went_on: bool = False  # work follows, or the script says that it carries on
+    went_on: bool = False  # work or another try follows, or the script says that it carries on
     may_be_quoted: bool = False  # it stands under a sample's label
     reached_the_top: bool = False  # a traceback begins where it was caught, and this one begins with the script
     other_lines: int = 0  # those below it that are not the usual talk of a shutdown
@@ -63,8 +67,9 @@ def aftermath_of(transcript: Transcript, line: int) -> Aftermath:
     # What the script printed to introduce it: the line above a traceback, and whatever shares its first line.
     lead = above[-1:] if start is None else [*above[max(0, start - 1) : start], above[start].partition(TRACEBACK)[0]]
     remarks = below[:_NEXT_LINES] + ([] if reached_the_top else lead)
+    opening = map(transcript.line, range(min(line, _LINES_LOOKED_AT)))
     return Aftermath(
-        went_on=any(map(_GOES_ON.search, remarks)) or _shows_work(others, above),
+        went_on=any(map(_GOES_ON.search, remarks)) or _shows_work(others, above) or _starts_again(others, opening),
         may_be_quoted=any(map(_OPENS_A_SAMPLE.search, above[-2:-1] if start is None else lead)),
         reached_the_top=reached_the_top,
         other_lines=len(others) * len(numbers) // max(1, len(below)),
@@ -109,6 +114,14 @@ def _shows_work(lines: list[str], above: list[str]) -> bool:
         or any(text in counts or _RESULT.search(text) for text in evaluating)
         or any(map(_NEW_COMMAND.search, lines))
     )
+
+
+def _starts_again(lines: list[str], opening: Iterable[str]) -> bool:
+    """Another try prints what the first one printed as it began."""
+    if len(lines) < _LINES_OF_A_START:
+        return False
+    start_up = {_NUMBER.sub("", text) for text in takewhile(lambda text: TRACEBACK not in text, opening)}
+    return len(start_up.intersection(_NUMBER.sub("", text) for text in lines)) >= _LINES_OF_A_START
 
 
 def _count_in(text: str) -> tuple[int, int] | None:

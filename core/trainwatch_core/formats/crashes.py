@@ -50,6 +50,8 @@ _GROUP_MARGIN = "  | "  # of an ExceptionGroup's traceback
 _Origin = Literal["main", "side_thread", "handled"]
 _HANDLED = re.compile(r"Exception ignored|--- Logging error ---|Error in atexit")
 _IN_A_THREAD = "Exception in thread "
+_THREADS_FIRST_FRAME = ", in _bootstrap_inner"  # threads that fail together mix up their lines
+_AS_A_WARNING = re.compile(r"\b[WIV]\d{4} \d\d:\d\d:\d\d")  # as torch.compile logs what it has given up on
 CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
 
 # Before an error's words, these show that they are only quoted: a sample's label with text after it, or a sentence.
@@ -113,6 +115,8 @@ class CrashWatcher:
             rank = int(prefix[1])
         line, rank = _unglued((rest if margin else line[prefix_width:]).rstrip(), rank)
         clued = clued and not _is_quoted(line)
+        if TRACEBACK in line and _AS_A_WARNING.search(margin + line):
+            self._announced[rank] = "handled"
         if self._summary and (event := self._summary.read(line)):
             return event
         if clued and (event := slurm_notice(line)):
@@ -154,6 +158,8 @@ class CrashWatcher:
         owner = rank if rank in self._tracebacks else None  # a prefix may be lost from a line that was glued
         if traceback := self._tracebacks.get(owner):
             line = line.removeprefix(_GROUP_MARGIN)
+            if _THREADS_FIRST_FRAME in line and traceback.origin == "main":
+                traceback.origin = self._last_origin = "side_thread"
             if _names_the_error(line, traceback):
                 self._close_traceback(owner)
                 return _error_of(traceback, line, rank)

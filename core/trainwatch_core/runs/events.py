@@ -56,6 +56,7 @@ class Ending:
     time: float | None = None  # where its row has one
     arrived: float | None = None  # None if it was there before the watching began
     waiting_ranks: frozenset[int] = frozenset()  # those that reported the same failure, such as a timeout
+    seems_uncaught: bool = False  # by its traceback, and the job fell silent soon after
 
     @property
     def rank(self) -> int | None:

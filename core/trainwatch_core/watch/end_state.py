@@ -104,6 +104,10 @@ class EndStateReader:
         if status and status.event.kind == "crash" and not stops:  # it takes a second witness to be sure
             crash, outcome = (crash, "fatal") if crash else (status, "unclear")
         past = [self._ages.placed(self._printed(ending), None) for ending in past if ending.event.kind == "crash"]
+        if past and not (endings or has_finished) and self._is_gone(now):
+            past[-1] = replace(past[-1], seems_uncaught=self._aftermath(past[-1]).reached_the_top)
+        if crash and run.last_key is None and step:  # a bar has counted steps whose rows were never printed
+            crash = replace(crash, key=step)
         crashes = Crashes(tuple(past), crash, outcome, has_ended=bool(endings or status) or has_finished)
         if outcome == "fatal":
             return EndState("crashed", "", crashes)
@@ -138,6 +142,9 @@ class EndStateReader:
             doubt = f"It stops at step {step or 0:,} of {total:,}, and does not say why."
             return EndState("stopped" if is_over else None, doubts=(doubt,))
         return EndState("finished" if is_over else None)
+
+    def _is_gone(self, now: float) -> bool:
+        return self._is_over(now) or self._silent_since(now) is not None
 
     def _silent_since(self, now: float) -> float | None:
         """A log that falls silent while we watch, or while its process lives, has a stall instead."""
@@ -193,21 +200,20 @@ class EndStateReader:
         is_of_a_thread = crash.event.failure == "side_thread"
         if self._was_outlived(crash) or (is_of_a_thread and has_finished):
             return "survived"
+        is_watched = self._following and not self._is_over(now)
+        lives, silence = is_watched and self._job_lives(now), now - (self._liveness.last_write or now)
+        is_starting = not (self._has_trained or crash.is_rarely_survived)
+        if lives and silence <= self._liveness.patience * (_START_UP_PATIENCE if is_starting else 1):
+            return "pending"
         after = self._aftermath(crash)
         is_in_doubt = is_of_a_thread or after.went_on or after.may_be_quoted
         is_fatal_if_silent = not is_in_doubt and (crash.is_rarely_survived or after.other_lines <= _LAST_WORDS)
-        if self._following and not self._is_over(now):
-            silence = now - (self._liveness.last_write or now)
-            if self._job_lives(now):
-                is_starting = not (self._has_trained or crash.is_rarely_survived)
-                if silence <= self._liveness.patience * (_START_UP_PATIENCE if is_starting else 1):
-                    return "pending"
-                # A long evaluation after a handled error is just as silent.
-                return "fatal" if is_fatal_if_silent and crash.leaves_others_waiting else "unclear"
-            if silence <= (self._liveness.grace if is_fatal_if_silent else self._liveness.patience):
-                return "pending"
+        if lives:  # a long evaluation after a handled error is just as silent
+            return "fatal" if is_fatal_if_silent and crash.leaves_others_waiting else "unclear"
+        if is_watched and silence <= (self._liveness.grace if is_fatal_if_silent else self._liveness.patience):
+            return "pending"
         is_near_the_end = after.other_lines <= _AFTERMATH_LINES and (after.reached_the_top or not has_finished)
-        is_gone = not has_finished and (self._is_over(now) or self._silent_since(now) is not None)
+        is_gone = not has_finished and self._is_gone(now)
         if is_fatal_if_silent or (not is_in_doubt and (is_near_the_end or (after.reached_the_top and is_gone))):
             return "fatal"
         is_harmless = not after.reached_the_top and (after.went_on or self._console_of(crash).own_run)

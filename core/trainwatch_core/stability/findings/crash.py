@@ -129,7 +129,7 @@ def _past(run: Run, ending: Ending, has_ended: bool) -> Finding:
         return replace(finding, span=span)
     if has_restarted or (ending.event.certain and not len(later)):
         return replace(finding, span=span, effect="real", evidence=_told(run, ending, _EARLIER_TRY))
-    if ending.is_rarely_survived and len(later) < _BUFFERED_ROWS and not has_ended:
+    if (ending.is_rarely_survived or ending.seems_uncaught) and len(later) < _BUFFERED_ROWS and not has_ended:
         # Python prints a traceback at once, but rows that wait in the buffer of its output only as it exits.
         return replace(finding, effect="real", evidence=_told(run, ending, _FEW_ROWS))
     return _survived(run, ending, ended)
