@@ -173,3 +173,26 @@ def waits(*slow):
 def test_a_loader_that_takes_most_of_the_step(columns, share):
     run = judge(loss=healthy(200)[0], **columns)
     assert [alert.message[:3] for alert in run.alerts if alert.kind == "data_wait"] == ([share] if share else [])
+
+
+def test_a_slowdown_that_goes_on_shows_the_present_factor():
+    pace = np.r_[np.full(600, 0.5), np.full(100, 1.5), np.full(50, 5.0)]
+    (alert,) = judge(loss=healthy(750)[0], time=1.79e9 + np.cumsum(pace)).alerts
+    assert alert.message.startswith("Steps take 10× as long")
+
+
+def test_a_stall_that_ends_in_death_stays_open(tmp_path, follow):
+    log = tmp_path / "job.out"
+    log.write_text(STEPS)
+    watcher = follow(log)
+    watcher.run()
+    append(log, "step 31/100 loss 0.09\n")
+    watcher.run()
+    assert watcher.run(after=61).state == "stalled"
+    append(log, "srun: error: node7: task 0: Killed\n")
+    watcher.run()
+    run = watcher.run(after=600)
+    assert (run.state, {alert.kind: alert.is_open for alert in run.alerts}) == (
+        "crashed",
+        {"stall": True, "crash": True},
+    )

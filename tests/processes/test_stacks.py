@@ -13,7 +13,7 @@ from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.processes import py_spy
 from trainwatch_core.processes.frames import Frame
 from trainwatch_core.processes.profile import take_profile
-from trainwatch_core.processes.sampling import Sampled, Usage
+from trainwatch_core.processes.sampling import Sampled, Usage, sample_job
 from trainwatch_core.processes.stacks import JobStacks, ProcessStack
 from trainwatch_core.processes.standstill import moved
 from trainwatch_core.processes.tree import Member, ranks_of
@@ -98,6 +98,17 @@ def look(samples, **usage):
 )
 def test_what_counts_as_moving(after, is_retrying, has_moved):
     assert bool(moved(look({LOCK: 50}), after, 10, is_retrying)) == has_moved
+
+
+@pytest.mark.parametrize(
+    ("work", "is_computing"),
+    [("hashlib.pbkdf2_hmac('sha256', b'', b'', 2**31 - 1)", True), ("while True: pass", False)],
+)
+def test_one_long_native_call_is_work_but_an_endless_loop_is_not(tmp_path, work, is_computing):
+    with running(python(f"import hashlib; print(flush=True)\n{work}"), tmp_path, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        (sampled,) = until(lambda: [each for each in sample_job(job, 1) if len(each.main) == 1])
+    assert sampled.is_computing == is_computing
 
 
 RETRIES = """

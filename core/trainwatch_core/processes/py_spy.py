@@ -1,5 +1,6 @@
 """Samples one process with py-spy. It only reads memory: the process is never paused, and no variable is asked for."""
 
+import json
 import os
 import re
 import shutil
@@ -27,8 +28,10 @@ class UnreadableProcess(Exception):
 
 def sample(pid: int, seconds: int) -> tuple[Samples, list[Samples]]:
     """How often each stack was seen: in the main thread, and in each of the others."""
+    options = [f"--duration={seconds}", f"--rate={_SAMPLES_A_SECOND}", "--idle", "--threads", "--full-filenames"]
+    options += ["--format=raw", "--output=/dev/stdout"]
     threads: dict[tuple[str, str | None], Samples] = defaultdict(Counter)
-    for thread, name, frames, count in _LINE.findall(_record(pid, seconds)):
+    for thread, name, frames, count in _LINE.findall(_run("record", pid, options, seconds)):
         stack = [Frame.at(function, path, int(line or 0)) for function, path, line in _FRAME.findall(frames)]
         threads[thread, name][_of_this_process(stack[::-1])] += int(count)
     if not threads:
@@ -43,17 +46,20 @@ def _of_this_process(frames: list[Frame]) -> Stack:
     return tuple(frames[: entry or 1])
 
 
-def _record(pid: int, seconds: int) -> str:
+def holds_the_gil(pid: int) -> bool:
+    """Whether it is running Python just now, as opposed to native code."""
+    return any(thread["owns_gil"] for thread in json.loads(_run("dump", pid, ["--json"])))
+
+
+def _run(action: str, pid: int, options: list[str], seconds: int = 0) -> str:
     # Ours may have been installed with pipx, or be called by its path, so its folder need not be on PATH.
     folders = [sysconfig.get_path("scripts"), str(Path(sys.argv[0]).resolve().parent), *os.get_exec_path()]
     program = shutil.which("py-spy", path=os.pathsep.join(folders))
     if program is None:
         raise UnreadableProcess("py-spy is not installed; run `pip install py-spy`")
-    command = [program, "record", f"--pid={pid}", f"--duration={seconds}", f"--rate={_SAMPLES_A_SECOND}"]
-    command += ["--nonblocking", "--idle", "--threads", "--full-filenames", "--format=raw", "--output=/dev/stdout"]
     try:
         result = subprocess.run(
-            command,
+            [program, action, f"--pid={pid}", "--nonblocking", *options],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

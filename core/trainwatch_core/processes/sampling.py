@@ -1,21 +1,24 @@
 """One look at all the Python processes of a job, taken side by side."""
 
+import os
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import psutil
 
 from trainwatch_core.processes import py_spy
-from trainwatch_core.processes.frames import Stack
+from trainwatch_core.processes.frames import Stack, collective_of
 from trainwatch_core.processes.py_spy import Samples, UnreadableProcess
 from trainwatch_core.processes.stacks import ProcessStack
 from trainwatch_core.processes.tree import Member, is_alive, members_of, ranks_of
 
 _AT_ONCE = 64
 _SPAWN_ENTRY = "torch/multiprocessing/spawn.py:_wrap"
+_ACCELERATORS = ("/dev/nvidia", "/dev/kfd", "/dev/accel", "/dev/vfio", "/dev/neuron")
 _MOSTLY = 0.8
 
 
@@ -35,6 +38,7 @@ class Sampled:
     main: Samples  # empty if it is not Python, or could not be read
     other_threads: list[Samples]
     stack: ProcessStack | None  # None if it is not Python
+    is_computing: bool = False  # on the CPU, inside one native call
 
 
 def stays_at(samples: Samples, stack: Stack) -> bool:
@@ -71,7 +75,23 @@ def _sample(member: Member, seconds: int) -> Sampled | None:
             stack = ProcessStack(member.pid, frames=frames, is_moving=not stays_at(main, frames))
         except UnreadableProcess as error:
             stack = ProcessStack(member.pid, problem=str(error))
-    return Sampled(member, _usage(member.process), main, others, stack) if is_alive(member.process) else None
+    is_computing = len(main) == 1 and _is_computing(member.process, usual_stack(main))
+    return (
+        Sampled(member, _usage(member.process), main, others, stack, is_computing) if is_alive(member.process) else None
+    )
+
+
+def _is_computing(process: psutil.Process, stack: Stack) -> bool:
+    """A wait for an accelerator or for MPI keeps a core just as busy, and so does an endless loop of Python."""
+    with suppress(psutil.Error, OSError, ValueError, UnreadableProcess):
+        if process.status() == psutil.STATUS_RUNNING and not collective_of(stack):
+            return not (_uses_an_accelerator(process.pid) or py_spy.holds_the_gil(process.pid))
+    return False
+
+
+def _uses_an_accelerator(pid: int) -> bool:
+    opened = (os.path.realpath(link) for link in Path(f"/proc/{pid}/fd").glob("*"))
+    return any(path.startswith(_ACCELERATORS) for path in opened)
 
 
 def _usage(process: psutil.Process) -> Usage:

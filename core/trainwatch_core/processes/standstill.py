@@ -24,7 +24,7 @@ def works_elsewhere(look: Sequence[Sampled]) -> bool:
 def moved(before: Sequence[Sampled], after: Sequence[Sampled], seconds: float, is_retrying: bool) -> set[int]:
     """The processes that have done something in the `seconds` between two looks.
 
-    Using the CPU is not enough for a Python process, as a rank that waits for a GPU or for NCCL spins. Going round in
+    Using the CPU is not enough by itself, as a rank that waits for a GPU or for NCCL spins. Going round in
     a loop that `is_retrying`, with the CPU idle, is not enough either.
     """
     earlier = {each.member.process: each for each in before}
@@ -47,7 +47,7 @@ def _has_moved(then: Sampled, now: Sampled, seconds: float, is_retrying: bool) -
     if not (now.main and then.main):
         return is_busy
     if is_busy:
-        return len(now.main.keys() | then.main.keys()) > 1 or any(map(_wanders, now.other_threads))
+        return now.is_computing or len(now.main.keys() | then.main.keys()) > 1 or any(map(_wanders, now.other_threads))
     return not (is_retrying or stays_at(now.main, usual_stack(then.main)))
 
 

@@ -11,7 +11,7 @@ from trainwatch_core.processes.collectives import Mismatch
 from trainwatch_core.runs.run import Run
 from trainwatch_core.stability.alerts import Alert
 from trainwatch_core.stability.finding import Finding
-from trainwatch_core.stability.findings import collectives, crash, missing_loss, odd_batches, silent_ranks
+from trainwatch_core.stability.findings import collectives, crash, missing_loss, odd_batches, silent_ranks, stall
 from trainwatch_core.stability.findings.fixed_rules import FixedRules
 from trainwatch_core.stability.findings.stragglers import Stragglers
 from trainwatch_core.stability.fixed import Stability
@@ -61,7 +61,8 @@ class Judge:
         """`settled` says that every source has been read to its end."""
         stability, findings = self._fixed.judge() if self._fixed else (None, list(self._of_the_whole_run(job)))
         findings += collectives.with_mismatch(crash.find(self._run, job.crashes), job.mismatch, self._run.last_key or 0)
-        findings += job.findings
+        has_died = job.crashes.latest is not None and job.crashes.outcome == "fatal"
+        findings += stall.open_until_death(job.findings, self._run.last_key or 0) if has_died else job.findings
         of_the_job = filter(None, (alert_of(Case(finding)) for finding in findings))
         alerts = without_echoes([*self._attempts.alerts(job.is_over, job.config), *of_the_job])
         explained = {alert: self._explain(alert, settled) for alert in alerts if alert.kind not in self._settings.muted}

@@ -1,6 +1,7 @@
 """Whether a run that is being followed still writes. The only rule that uses the wall clock."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -104,3 +105,13 @@ class Liveness:
         gaps = np.diff(times)[np.diff(attempt_of(keys)) == 0]
         self._note_gaps(np.sort(gaps)[-2:].tolist())
         self._clock_seen = len(clock) - 1
+
+
+def open_until_death(findings: Sequence[Finding], last_key: int) -> list[Finding]:
+    """For a job that has crashed. Its last words were no recovery, unless a step came with them."""
+    return [
+        replace(finding, span=finding.span._replace(ended=None))
+        if finding.kind in ("stall", "hang") and finding.span.began == last_key
+        else finding
+        for finding in findings
+    ]
