@@ -5,8 +5,9 @@ from sweeps import grid, run_of, series_of
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.compare.bands import band_of
 from trainwatch_core.compare.effects import effects_of
-from trainwatch_core.compare.leaderboard import Sweep
+from trainwatch_core.compare.families import for_every_kind
 from trainwatch_core.compare.scores import default_objective, objective_named, score_of
+from trainwatch_core.compare.sweep import Sweep
 from trainwatch_core.compare.varied import differences, spelled, varied_settings
 from trainwatch_core.stability.alerts import Alert
 
@@ -21,7 +22,7 @@ def varied(**columns):
 
 
 def test_a_sweep_is_ranked_by_its_best_validation_loss():
-    report = Sweep(grid()).leaderboard().to_json()
+    report = Sweep(grid()).standings().leading.to_json()
     assert (report["by"], report["direction"]) == ("val_loss", "min")
     assert report["varied"] == ["lr", "model/depth", "seed"]
     assert report["folded"] == {"lr": ("learning_rate",)}
@@ -34,9 +35,9 @@ def test_a_sweep_is_ranked_by_its_best_validation_loss():
 def test_one_lucky_batch_does_not_win():
     lucky = np.full(60, 1.0)
     lucky[40] = 0.001
-    board = Sweep([run_of("lucky", {"loss": lucky}), run_of("steady", {"loss": np.full(60, 0.9)})]).leaderboard()
+    board = Sweep([run_of("lucky", {"loss": lucky}), run_of("steady", {"loss": np.full(60, 0.9)})]).standings().leading
     assert [(entry.name, entry.best) for entry in board.entries] == [("steady", pytest.approx(0.9)), ("lucky", 1.0)]
-    assert board.ranking_words == "lowest smoothed loss"
+    assert board.ranking_words == "by lowest smoothed loss"
 
 
 def test_a_collapsed_or_abandoned_loss_does_not_win():
@@ -47,7 +48,7 @@ def test_a_collapsed_or_abandoned_loss_does_not_win():
         run_of("nan", {"loss": [np.nan, -np.inf]}),
         run_of("sound", {"loss": [1.0] * 100}),
     ]
-    entries = Sweep(runs).leaderboard().entries
+    entries = Sweep(runs).standings().leading.entries
     assert [(e.name, e.best, e.place) for e in entries] == [
         ("sound", 1, 1),
         ("collapsed", 2, 2),
@@ -59,15 +60,19 @@ def test_a_collapsed_or_abandoned_loss_does_not_win():
 def test_the_direction_follows_the_name_and_can_be_turned():
     runs = [run_of("a", {"eval/accuracy": [0.5, 0.7]}), run_of("b", {"val_accuracy": [0.9, 0.6]})]
     objective = objective_named("eval_accuracy", runs)
-    assert [entry.best for entry in Sweep(runs).leaderboard(objective).entries] == [0.9, 0.7]
-    assert [entry.best for entry in Sweep(runs).leaderboard(objective.turned()).entries] == [0.5, 0.6]
+
+    def bests(by):
+        return [entry.best for entry in Sweep(runs).standings(for_every_kind(by)).leading.entries]
+
+    assert bests(objective) == [0.9, 0.7]
+    assert bests(objective.turned()) == [0.5, 0.6]
     with pytest.raises(TrainwatchError, match="no run has the metric bleu; they have eval/accuracy"):
         objective_named("bleu", runs)
 
 
 def test_rl_is_ranked_by_reward():
     runs = [run_of("a", {"loss": [0, -1], "reward": [0, 1]}), run_of("b", {"loss": [0, 1], "reward": [0, 2]})]
-    assert names_in(Sweep(runs).leaderboard().entries) == ["b", "a"]
+    assert names_in(Sweep(runs).standings().leading.entries) == ["b", "a"]
 
 
 def test_paths_and_ids_get_no_column():
@@ -107,7 +112,7 @@ def test_a_run_that_lacks_the_trainers_settings_adds_no_columns():
     ],
 )
 def test_filter_terms(terms, kept):
-    assert {int(name) for name in names_in(Sweep(grid()).leaderboard(terms=terms).entries)} == kept
+    assert {int(name) for name in names_in(Sweep(grid()).standings(terms=terms).leading.entries)} == kept
 
 
 @pytest.mark.parametrize(
@@ -116,18 +121,18 @@ def test_filter_terms(terms, kept):
 )
 def test_a_bad_filter_says_why(terms, message):
     with pytest.raises(TrainwatchError, match=message):
-        Sweep(grid()).leaderboard(terms=terms)
+        Sweep(grid()).standings(terms=terms)
 
 
 def test_sorting_keeps_ties_best_first_and_gaps_last():
-    board = Sweep([*grid(seeds=[0]), run_of("bare")]).leaderboard()
+    board = Sweep([*grid(seeds=[0]), run_of("bare")]).standings().leading
     assert names_in(board.sorted_by("/lr")) == ["1", "0", "3", "2", "5", "4", "bare"]
     assert names_in(board.sorted_by("/lr", reverse=True)) == ["5", "4", "3", "2", "1", "0", "bare"]
 
 
 def test_groups_over_seeds():
     sweep = Sweep(grid())
-    groups = sweep.leaderboard(group_keys=sweep.keys_but_seeds).to_json()["groups"]
+    groups = sweep.standings().grouped().to_json()["groups"]
     assert len(groups) == 6
     assert groups[0]["runs"] == ["6", "7"] and groups[0]["config"] == {"lr": 1e-3, "model/depth": 4}
     assert groups[0]["mean"] == pytest.approx(1.175, abs=1e-3)
@@ -142,7 +147,7 @@ def test_a_band_is_the_mean_and_spread_of_the_runs_that_got_there():
 
 
 def test_few_runs_tell_nothing():
-    board = Sweep(grid(depths=[2], seeds=[0])).leaderboard()
+    board = Sweep(grid(depths=[2], seeds=[0])).standings().leading
     assert board.effects == [] and board.finding.startswith("Too few runs")
 
 
@@ -171,5 +176,5 @@ def test_differences_between_two_runs():
 def test_a_very_long_run_is_scored_by_its_best_twentieth():
     loss = np.repeat(np.r_[np.linspace(4, 1, 15), np.linspace(1.5, 2, 5)], 10_000)
     loss[[7, 100_000]] = np.nan, 1e-9
-    score = score_of(run := run_of(metrics={"loss": loss}), default_objective([run]))
+    score = score_of(run := run_of(metrics={"loss": loss}), default_objective(run))
     assert (score.value, score.step) == (pytest.approx(1, rel=0.01), 150_000)

@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from trainwatch_tui.files.pane import FilesPane
     from trainwatch_tui.tabs.alerts import JumpRequested
     from trainwatch_tui.tabs.dashboard import Dashboard
+    from trainwatch_tui.widgets.run_lists import RunChosen
+
+_AGEING_SECONDS = 5  # how often the times in the Runs tab move on by themselves
 
 
 class TrainwatchApp(App[None]):
@@ -60,24 +63,31 @@ class TrainwatchApp(App[None]):
         label: str = "trainwatch-tui",
         root: Path = Path(),
         tab: str = "dashboard",
+        home_from: int | None = None,
         colour_system: str | None = "truecolor",
         gpus: tuple[GpuReading, ...] = (),
         clock: Callable[[], float] = time.time,
         state: ViewState | None = None,
     ) -> None:
+        """If the sources turn out to hold `home_from` runs or more, it opens on the Runs tab."""
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)  # or Textual draws black on black
         self.state = state or ViewState()
-        self.state.root = root
+        self.state.root, self.state.now = root, clock()
+        self._clock, self._home_from = clock, home_from
         self.state.gpu_history.extend([gpus] if gpus else [])
         self._follower = source if isinstance(source, Follower) else None
         if isinstance(source, Snapshot):
             self.state.take(source)
+            tab = "runs" if self._is_project(source) else tab
         self.tabs, self._keys = TabBar(tab), KeyBar()
         self._status, self._banner = StatusBar(label, clock), Banner()
         self._themes = themes.for_terminal(colour_system, self.no_color)
         for theme in self._themes:
             self.register_theme(theme)
         self.theme = self._themes[os.environ.get("COLORFGBG", "").endswith((";15", ";7"))].name
+
+    def _is_project(self, snapshot: Snapshot) -> bool:
+        return self._home_from is not None and len(snapshot.runs) >= self._home_from
 
     def get_theme_variable_defaults(self) -> dict[str, str]:
         return themes.DARK.variables
@@ -106,6 +116,10 @@ class TrainwatchApp(App[None]):
             self._loop.call_soon_threadsafe(partial(self.exit, return_code=status))
 
     def _tick(self) -> None:
+        if self._clock() - self.state.now >= _AGEING_SECONDS:
+            self.state.now = self._clock()
+            if self.state.is_at_home:
+                self.redraw()
         self._status.redraw()
         if not self.is_headless and not os.isatty(0):  # the connection has dropped, and no signal said so
             signal.raise_signal(signal.SIGHUP)
@@ -113,6 +127,11 @@ class TrainwatchApp(App[None]):
     @on(StateChanged)
     def _state_changed(self) -> None:
         self.redraw()
+
+    @on(TabBar.Shown)
+    def _tab_shown(self) -> None:
+        self._status.redraw()
+        self._banner.redraw()
 
     def redraw(self, restyled: bool = False) -> None:
         with self.batch_update():
@@ -125,6 +144,10 @@ class TrainwatchApp(App[None]):
     @on(SnapshotTaken)
     async def _take(self, message: SnapshotTaken) -> None:
         self.state.take(message.snapshot)
+        if self._is_project(message.snapshot) and self.tabs.active == "dashboard":
+            await self.action_show("runs")
+        if self.tabs.active != "dashboard" or message.snapshot.loaded is None:
+            self._home_from = None  # a run that appears later must not move the user
         if self.tabs.active not in self.tabs.offered:
             await self.action_show("dashboard")
         self.redraw()
@@ -155,8 +178,9 @@ class TrainwatchApp(App[None]):
             self._follower.follow(message.path)
             await self.action_show("dashboard")
 
-    async def on_run_chosen(self) -> None:
-        await self.action_show("dashboard")
+    async def on_run_chosen(self, message: "RunChosen") -> None:
+        self._home_from = None
+        await self.action_show(message.tab)
 
     async def on_jump_requested(self, message: "JumpRequested") -> None:
         await jumps.show_alert(self.tabs, message.alert, message.to_console)

@@ -45,10 +45,9 @@ class GpusRead(Message):
 
 def _score(snapshot: Snapshot) -> None:
     """Scores are remembered, so the UI thread finds them ready."""
-    objective = default_objective(snapshot.runs)
     for run in snapshot.runs:
-        for own in filter(None, (objective, default_objective([run]))):
-            score_of(run, own)
+        if objective := default_objective(run):
+            score_of(run, objective)
 
 
 class Follower:

@@ -15,7 +15,7 @@ from trainwatch_tui import wording
 from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.sparks import spark_cells
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
-from trainwatch_tui.drawing.text import bar, fitted, kept_distinct, literal, shortened, widest, wrap
+from trainwatch_tui.drawing.text import bar, fitted, flow, kept_distinct, literal, shortened, widest, width_of, wrap
 
 _WIDEST_SETTING, _WIDEST_TITLE, _WIDEST_NAME = 18, 20, 40
 _EFFECTS_LISTED = 4
@@ -32,29 +32,40 @@ def sort_columns(board: Leaderboard) -> dict[str, str]:
     }
     of_kind = {"best_step": "at step"} if board.group_keys is None else {"spread": "spread", "runs": "runs"}
     best = "best" if board.group_keys is None else "mean"
-    return {"best": best, **of_kind, **settings, "health": "health", "state": "state", "step": "step", "run": "run"}
+    return {"best": best, **of_kind, "state": "state", "health": "health", **settings, "step": "step", "run": "run"}
+
+
+def family_heading(board: Leaderboard, width: int) -> list[Cells]:
+    title = literal(board.count_words, "strong") + literal(f" {board.ranking_words}", "quiet")
+    winner = [literal(board.winner_words, "accent")] if board.winner_words else []
+    return flow([title, *winner], width, literal("   "))
 
 
 def leaderboard_table(
     board: Leaderboard,
     rows: Sequence[Entry],
     layout: PageLayout,
+    now: float,
     mark: Mark | None = None,
     arrows: dict[str, str] | None = None,
+    in_line_with: Sequence[Entry] = (),
 ) -> Table[Entry]:
+    """The first columns are as wide as the rows of `in_line_with` need, so that several tables line up."""
+    measured = in_line_with or rows
     titles = {key: title + (arrows or {}).get(key, "") for key, title in sort_columns(board).items()}
-    names = [entry.name for entry in rows]
+    names = [entry.name for entry in measured]
     short = dict(
         zip(names, kept_distinct(names, min(_WIDEST_NAME, layout.width // 3)) if layout.clips else names, strict=True)
     )
-    digits = len(str(board.total))
+    digits = len(str(len(measured)))
 
     def name_cell(entry: Entry) -> Cells:
-        place = literal(f"{entry.place or '':>{digits}} ", "strong ok" if entry.place == 1 else "quiet")
+        has_won = entry.place == 1 and len(rows) > 1 and entry.health == "ok"
+        place = literal(f"{entry.place or '':>{digits}} ", "strong ok" if has_won else "quiet")
         return [
             *place,
             *([mark(entry)] if mark else []),
-            *literal(short[entry.name], "strong" if entry.place == 1 else ""),
+            *literal(short[entry.name], "strong" if has_won else ""),
         ]
 
     def column(
@@ -69,17 +80,21 @@ def leaderboard_table(
             f"/{key}", lambda entry: literal(shortened(spelled(entry.setting(key)), width, True), "accent"), width, need
         )
 
-    columns = [column("best", _best, _best_width(rows), need=9)]
+    def state(entry: Entry) -> Cells:
+        return wording.state_and_time(entry.run, now)
+
+    columns = [column("best", _best, _best_width(measured), need=9)]
     if board.group_keys is None:
         columns.append(column("best_step", lambda entry: literal(_whole(entry.best_step), "quiet"), 7, need=1))
-        columns += [setting(key, need=8 if place < 3 else 3) for place, key in enumerate(board.columns)]
+        settings = [setting(key, need=8 if place < 3 else 3) for place, key in enumerate(board.columns)]
     else:
-        columns.append(column("spread", _spread, widest(map(_spread, rows), 8), need=8))
+        columns.append(column("spread", _spread, widest(map(_spread, measured), 8), need=8))
         columns.append(column("runs", lambda entry: str(len(entry.runs)), 4, need=5))
-        columns += [setting(key, need=0) for key in board.columns]
+        settings = [setting(key, need=0) for key in board.columns]
     columns += [
-        column("health", _health, 10, need=9, right=False),
-        column("state", lambda entry: [wording.state(entry.run)], 10, need=4, right=False),
+        column("state", state, max((width_of(state(entry)) for entry in measured), default=0), need=10, right=False),
+        column("health", _health, widest(map(wording.verdict, set(map(_claim, measured)))), need=9, right=False),
+        *settings,
         column("step", lambda entry: _whole(entry.run.step), 7, need=2),
     ]
 
@@ -111,16 +126,19 @@ def _spread(entry: Entry) -> str:
     return "" if entry.spread is None else f"± {number(entry.spread, 2)}"
 
 
+def _claim(entry: Entry) -> str:
+    return claim_of(entry.run, entry.health)
+
+
 def _health(entry: Entry) -> Cells:
-    claim = claim_of(entry.run, entry.health)
-    return literal(wording.verdict(claim), wording.ink(claim))
+    return literal(wording.verdict(_claim(entry)), wording.ink(_claim(entry)))
 
 
 def effect_lines(board: Leaderboard, width: int) -> list[Cells]:
-    """The finding, the metric against the leading setting, and each setting's share."""
-    lines = wrap(literal(board.finding), width)
+    """The finding, the metric against the leading setting, and each setting's share. None if nothing can be said."""
     if not board.effects or board.objective is None:
-        return lines
+        return []
+    lines = wrap(literal(board.what_mattered), width)
     effects = board.effects[:_EFFECTS_LISTED]
     labels = [*(level.label for level in effects[0].levels), *(effect.key for effect in effects)]
     margin = min(widest(labels), width // 3)

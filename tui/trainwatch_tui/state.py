@@ -1,5 +1,6 @@
 """What the dashboard shows, as opposed to what the runs hold: which run, which part of it, and how."""
 
+import time
 from collections import deque
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.charts.viewport import BY_STEP, Span, Viewport
 from trainwatch_core.compare.charts import ChartOf, as_logged, chosen_charts, ruler_of
+from trainwatch_core.compare.triage import Triage, triage
 from trainwatch_core.inspection.training_text.token_options import NO_TOKENS, TokenOptions
 from trainwatch_core.runs.series import SeriesView
 from trainwatch_core.stability.alerts import Alert
@@ -36,11 +38,14 @@ class ViewState:
     gpu_history: deque[tuple[GpuReading, ...]] = field(default_factory=lambda: deque(maxlen=_GPU_HISTORY))
     root: Path = Path()  # where the Files tab starts
     tokens: TokenOptions = NO_TOKENS  # how it reads training data
+    now: float = field(default_factory=time.time)  # as of the last tick
+    is_at_home: bool = False  # the Runs tab is in front, so the top lines speak for all runs
     chosen_name: str | None = None
     wanted_path: Path | None = None  # a log that was just opened, and comes to the front once it is read
     _overlay: dict[str, int] | None = None  # run names and their colours, once the user has chosen
     _default_name: str | None = None
     _indexed: tuple[tuple[RunView, ...], dict[str, RunView]] = ((), {})  # every widget asks for the run in front
+    _triaged: tuple[object, Triage] | None = None
 
     def take(self, snapshot: Snapshot) -> None:
         was_loading, self.latest = self.latest.loaded is not None, snapshot
@@ -58,6 +63,17 @@ class ViewState:
     @property
     def runs(self) -> tuple[RunView, ...]:
         return (self.frozen or self.latest).runs
+
+    @property
+    def triage(self) -> Triage:
+        question = self.latest, self.now
+        if self._triaged is None or self._triaged[0] != question:
+            self._triaged = question, triage(self.latest.runs, self.now)
+        return self._triaged[1]
+
+    @property
+    def shows_project(self) -> bool:
+        return self.is_at_home and len(self.latest.runs) > 1
 
     def _front(self, runs: tuple[RunView, ...]) -> RunView | None:
         if self._indexed[0] is not runs:

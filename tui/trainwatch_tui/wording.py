@@ -1,6 +1,7 @@
 """Words and symbols that the screen and the printed report share."""
 
-from trainwatch_core.common.text import number, printable
+from trainwatch_core.charts.raster import Cells
+from trainwatch_core.common.text import duration, number, printable
 from trainwatch_core.watch.alarms import Alarm
 from trainwatch_core.watch.views import RunView
 
@@ -28,6 +29,16 @@ def ink(level: str) -> str:
 
 def state(run: RunView) -> tuple[str, str]:
     return _STATES[run.state]
+
+
+def state_and_time(run: RunView, now: float) -> Cells:
+    """With the time that is left, or how long ago it last wrote."""
+    if run.seconds_left is not None:
+        return [state(run), (f" {duration(run.seconds_left)} left", "quiet")]
+    if run.state == "live" or run.last_write is None:
+        return [state(run)]
+    largest_unit = duration(now - run.last_write).split()[0]
+    return [state(run), (f" {largest_unit} ago", "quiet")]
 
 
 def kind(run: RunView) -> str:

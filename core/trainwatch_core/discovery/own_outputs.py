@@ -7,7 +7,8 @@ _REPORT_OPENINGS = (
     r'\{\n  "schema": \d+,',  # --json
     r"\S.*  \w+ · (?:.* · )?(?:step \d|no steps yet)",  # `check` of one run
     r" *run +verdict +state\b",  # and of several
-    r"[\d,]+ (?:of [\d,]+ )?runs?\b.* by ",  # `compare`
+    r"[\d,]+ (?:of [\d,]+ )?(?:\w+ )?runs?\b.* by\b|Needs attention\n",  # `compare`
+    r"(?:OK|UNSURE|WARNING|CRITICAL|WAITING|READING): [\d,]+ runs?\b",  # `check --brief`
 )
 _FOLLOWED_LINES = r"(?:(?:WARNING|CRITICAL|trainwatch-tui:) .*\n)*"  # `check --follow` prints these before its report
 _REPORT = re.compile(f"{_FOLLOWED_LINES}(?:{'|'.join(_REPORT_OPENINGS)})".encode())

@@ -50,7 +50,8 @@ class FoundFiles:
 class Walker:
     """Remembers what each file is, so that looking again costs one `stat` a file."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_entries: int) -> None:
+        self._most_entries = most_entries
         self._formats: dict[Path, type[Format]] = {}
         self._sizes_tried: dict[Path, int] = {}
         self._stores: dict[Path, Store] = {}
@@ -65,7 +66,7 @@ class Walker:
             self._stores.popitem()[1].close()
 
     def walk(self, root: Path, found: FoundFiles) -> None:
-        folders, budget = [(root, 0)], limits.FOLDER_ENTRIES
+        folders, budget = [(root, 0)], self._most_entries
         for folder, depth in folders:
             entries = self._beside_samples(folder, found)
             if self._add_folder_store(folder, entries, root, found):
@@ -82,7 +83,7 @@ class Walker:
                 folders += [(path, depth + 1) for path in inner]
             budget -= min(len(entries), _CROWDED_FILES)
             if budget < 0:
-                limit = f"{limits.FOLDER_ENTRIES:,} entries"
+                limit = f"{self._most_entries:,} entries"
                 found.notices.append(f"{root}: searched only to the limit of {limit}; name a folder further down")
                 return
 

@@ -28,8 +28,8 @@ def plain(name: str) -> str:
 
 
 @remembered
-def _without_training(name: str) -> tuple[str, ...]:
-    """`val` and `eval` are one word here, as are `valid` and `validation`. `test` is another set of data."""
+def essence(name: str) -> tuple[str, ...]:
+    """The words without `train`. `val` and `eval` are one word here, but `test` is another set of data."""
     kept = (word for word in words(name) if word not in TRAINING_WORDS)
     return tuple("val" if word in VALIDATION_WORDS - {"test", "testing"} else word for word in kept)
 
@@ -48,5 +48,5 @@ def find(wanted: str, among: Iterable[str]) -> str | None:
     """
     if not words(wanted):
         return wanted if wanted in among else None
-    alike = (name for name in among if _without_training(name) == _without_training(wanted))
+    alike = (name for name in among if essence(name) == essence(wanted))
     return min(alike, key=lambda name: (name != wanted, plain(name) != plain(wanted), len(name), name), default=None)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from trainwatch_core.common.text import plural
+from trainwatch_core.compare.triage import Triage
 from trainwatch_core.stability.alerts import Health
 from trainwatch_core.watch.views import RunView
 
@@ -17,6 +18,15 @@ def claim_of(run: RunView, health: Health) -> Claim:
     if not run.metrics:
         return "unsure" if run.has_ended else "waiting"
     return "unsure" if run.all_doubts else "ok"
+
+
+def claim_of_all(triage: Triage) -> Claim:
+    """OK only if that can be said of every run."""
+    if triage.in_need:
+        return triage.health
+    claims = {claim_of(run, "ok") for run in triage.runs}
+    lesser: tuple[Claim, ...] = ("reading", "unsure", "waiting")
+    return next((claim for claim in lesser if claim in claims), "ok")
 
 
 def all_clear(run: RunView) -> str:

@@ -1,5 +1,6 @@
 """One HTML file for a colleague. It has no script, and loads nothing."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,7 +18,10 @@ from trainwatch_core.common.secrets import Masker
 from trainwatch_core.common.text import number, plural, printable
 from trainwatch_core.common.whole_file import whole_file
 from trainwatch_core.compare.charts import ChartOf, chosen_charts, counterpart, marks_of, ruler_of
-from trainwatch_core.compare.leaderboard import Leaderboard, Sweep
+from trainwatch_core.compare.families import Choices
+from trainwatch_core.compare.leaderboard import Leaderboard
+from trainwatch_core.compare.sweep import Sweep
+from trainwatch_core.compare.triage import cause_of, triage
 from trainwatch_core.compare.varied import spelled
 from trainwatch_core.postmortem.claims import all_clear, claim_of
 from trainwatch_core.postmortem.incident import Postmortem, outcome, postmortem
@@ -29,7 +33,7 @@ from trainwatch_core.watch.views import RunView, Snapshot
 # These keep the file under 2 MB, whatever the length of the runs.
 _RUNS_IN_FULL = 6
 _CHARTS_IN_ALL, _INCIDENTS_IN_FULL = 18, 12
-_OVERLAID = 8
+_OVERLAYS, _OVERLAID = 3, 8
 _WORTH_A_LOG_SCALE = 50  # or one run that diverged flattens all the others
 _MOST_SETTINGS, _LONGEST_VALUE = 400, 300
 _WIDE, _HALF, _THIRD = (960, 300), (470, 210), (320, 190)
@@ -48,17 +52,23 @@ def free_name(folder: Path) -> Path:
     return next(folder / name for name in names if not (folder / name).exists())
 
 
-def write_report(snapshot: Snapshot, path: Path, charts: Sequence[ChartOf] = ()) -> None:
-    board = Sweep(snapshot.runs).leaderboard()
-    ranked = [entry.run for entry in board.entries]
-    in_trouble = sorted((run for run in ranked if run.verdict != "ok"), key=lambda run: -RANK_OF[run.verdict])
-    in_full = list(dict.fromkeys([*ranked[:1], *in_trouble]))[:_RUNS_IN_FULL]
+def write_report(
+    snapshot: Snapshot, path: Path, charts: Sequence[ChartOf] = (), choices: Choices | None = None
+) -> None:
+    now = time.time()
+    boards = Sweep(snapshot.runs).standings(choices).boards
+    overview = triage(snapshot.runs, now)
+    winners = [board.entries[0].run for board in boards if board.entries]
+    in_trouble = [run for run in overview.runs if run.verdict != "ok"]
+    in_full = list(dict.fromkeys([*winners[:1], *in_trouble, *winners]))[:_RUNS_IN_FULL]
+    has_several = len(snapshot.runs) > 1
     page = _template().render(
         snapshot=snapshot,
-        board=board if len(ranked) > 1 else None,
-        overlay=_overlay(board) if len(ranked) > 1 else None,
+        overview=overview if has_several else None,
+        causes=[(run, cause_of(run, now)) for run in overview.in_need],
+        boards=[(board, _overlay(board) if place < _OVERLAYS else None) for place, board in enumerate(boards)],
         sections=[_section(run, charts, len(in_full)) for run in in_full],
-        others_in_trouble=[run for run in in_trouble if run not in in_full],
+        others_in_trouble=[run for run in in_trouble if run not in in_full and run not in overview.in_need],
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )
     with whole_file(path) as file:
@@ -100,7 +110,7 @@ def _whole_figure(
 
 
 def _overlay(board: Leaderboard) -> SvgChart | None:
-    if board.objective is None:
+    if board.objective is None or len(board.entries) < 2:
         return None
     view, curves = _view_of(board.entries[0].run), []
     for place, entry in enumerate(board.entries[:_OVERLAID]):

@@ -9,7 +9,7 @@ from trainwatch_core.formats.registry import EXPECTED
 from trainwatch_core.inputs.base import Input
 from trainwatch_core.inputs.rank_files import RankFiles
 from trainwatch_core.runs.borrowing import missing_from
-from trainwatch_core.settings import flatten, masked
+from trainwatch_core.settings import adapter_settings, flatten, masked
 from trainwatch_core.watch.context import SessionContext
 from trainwatch_core.watch.input_reader import InputReader
 from trainwatch_core.watch.job_reader import JobReader
@@ -104,6 +104,7 @@ class JobsOnDisk:
         info.name, info.checkpoint_folders = plan.name, plan.checkpoint_folders
         info.samples.follow(plan)
         in_files, info.settings_notes = self._search.settings_files.read(plan.settings_files)
+        in_files = in_files or adapter_settings(plan.checkpoint_folders)
         if (in_files, len(plan.lesser)) != adopted.settings_from:
             adopted.settings_from = in_files, len(plan.lesser)
             info.outer_settings = self._of_lesser_logs(plan) | in_files if plan.lesser else in_files

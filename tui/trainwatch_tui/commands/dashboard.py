@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,7 +43,11 @@ class _Version(argparse.Action):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "path", nargs="?", type=Path, metavar="PATH", help="a file or folder to browse; a log is followed"
+        "path",
+        nargs="?",
+        type=Path,
+        metavar="PATH",
+        help="a file or folder to browse; logs and runs are followed",
     )
     parser.add_argument("--follow", nargs="+", action="extend", default=[], metavar="SOURCE", help=SOURCE_HELP)
     parser.add_argument("--listen", action="append", default=[], metavar="ADDRESS", help="tcp://HOST:PORT or unix:PATH")
@@ -79,6 +84,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise TrainwatchError("the demo is a replay, and fires no hooks")
     hooks = Hooks(arguments.on_alert, arguments.webhook)
     session = session_from(arguments, following=not arguments.snapshot)
+    is_browsing = not (sources or arguments.listen or arguments.demo or arguments.tokenizer)
+    is_project = is_browsing and _holds_several_runs(path or Path(), session)
+    if is_project:
+        sources = [str(path or Path())]
     stdin = 0 if arguments.snapshot else terminal.claim_keyboard("-" in sources)
     terminal.exit_on_signals(signal.SIGTERM, signal.SIGHUP)
     session.open(sources, arguments.listen, arguments.record, stdin)
@@ -87,7 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
             if arguments.demo:
                 _add_demo(session, whole=bool(arguments.snapshot))
             with nullcontext() if arguments.snapshot else terminal.first_frame(_label(sources, arguments)):
-                app = _build_app(session, hooks, arguments, sources, path)
+                app = _build_app(session, hooks, arguments, sources, path, is_project)
             status = _save_snapshot(app, arguments) if arguments.snapshot else _show(app, session)
             session.close()
             if status >= 128:  # ended by a signal
@@ -107,6 +116,12 @@ def _is_log(path: Path) -> bool:
     return is_metrics_log(path)
 
 
+def _holds_several_runs(folder: Path, session: "Session") -> bool:
+    from trainwatch_core.discovery.search import holds_several_runs
+
+    return folder.is_dir() and holds_several_runs(folder, session.config.reading, session.config.roles)
+
+
 def _add_demo(session: "Session", whole: bool) -> None:
     from importlib import resources
 
@@ -118,11 +133,17 @@ def _add_demo(session: "Session", whole: bool) -> None:
 
 
 def _label(sources: list[str], arguments: argparse.Namespace) -> str:
-    return " ".join([*sources, *arguments.listen]) or "trainwatch-tui"
+    named = [Path.cwd().name if source == "." else source for source in sources]
+    return " ".join([*named, *arguments.listen]) or "trainwatch-tui"
 
 
 def _build_app(
-    session: "Session", hooks: "Hooks", arguments: argparse.Namespace, sources: list[str], path: Path | None
+    session: "Session",
+    hooks: "Hooks",
+    arguments: argparse.Namespace,
+    sources: list[str],
+    path: Path | None,
+    is_project: bool,
 ) -> "TrainwatchApp":
     from rich.console import Console
 
@@ -135,15 +156,19 @@ def _build_app(
     local = next((Path(source) for source in sources if source != "-" and Path(source).parent.is_dir()), Path())
     root = path or (local if local.is_dir() else local.parent)
     tab = "dashboard" if sources or arguments.listen or arguments.demo else "files"
+    tab = "runs" if is_project else tab
+    # Runs that were named one by one are there to be overlaid.
+    home_from = len(sources) + 1 if any(map(os.path.isdir, sources)) else None
     gpus = None if arguments.demo else GpuReader()  # this machine's GPUs have nothing to do with a replay
     label = _label(sources, arguments)
     state = ViewState(view=Viewport(x=session.config.x_key or BY_STEP), own_charts=session.config.charts)
     state.tokens = token_options(arguments)
+    app = partial(TrainwatchApp, label=label, root=root, tab=tab, home_from=home_from, state=state)
     if not arguments.snapshot:
         follower, colours = Follower(session, hooks, arguments.fail_on, gpus), Console(force_terminal=True).color_system
-        return TrainwatchApp(follower, label=label, root=root, tab=tab, colour_system=colours, state=state)
+        return app(follower, colour_system=colours)
     readings = gpus.read() if gpus else ()
-    return TrainwatchApp(session.read_to_end(), label=label, root=root, tab=tab, gpus=readings, state=state)
+    return app(session.read_to_end(), gpus=readings)
 
 
 def _save_snapshot(app: "TrainwatchApp", arguments: argparse.Namespace) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.text import plural, printable
 from trainwatch_core.postmortem.html import write_report
+from trainwatch_tui.commands.compare import add_ranking_options, choices_from
 from trainwatch_tui.commands.options import (
     SOURCE_HELP,
     add_baseline_options,
@@ -19,6 +20,7 @@ from trainwatch_tui.commands.options import (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.html", help="the file to write")
+    add_ranking_options(parser)
     add_rule_options(parser)
     add_baseline_options(parser)
     add_reading_options(parser)
@@ -31,6 +33,6 @@ def run(arguments: argparse.Namespace) -> int:
     snapshot = read_once(arguments)
     if snapshot.was_read_from(output):
         raise TrainwatchError(f"{output}: is one of the logs being reported on, so it is left as it is")
-    write_report(snapshot, output, config_from(arguments).charts)
+    write_report(snapshot, output, config_from(arguments).charts, choices_from(arguments, snapshot.runs))
     print(f"Wrote a report on {plural(len(snapshot.runs), 'run')} to {printable(str(output))}")
     return 0

@@ -1,6 +1,6 @@
 """Lines that are drawn only when asked for, so 100,000 rows cost no more than the 40 on screen."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -65,3 +65,27 @@ class LazyPage(Page, Generic[Row]):
 
     def line(self, index: int) -> Cells:
         return self._draw(self.rows[index])
+
+
+class SectionedPage(Page, Generic[Row]):
+    """Rows that can be selected, among lines that cannot, such as headings."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row | None] = []  # one for each line
+        self._drawn: list[Cells | Callable[[], Cells]] = []
+
+    def add_row(self, row: Row, line: Cells | Callable[[], Cells]) -> None:
+        self.rows.append(row)
+        self._drawn.append(line)
+
+    def add_lines(self, lines: Iterable[Cells]) -> None:
+        for line in lines:
+            self.rows.append(None)
+            self._drawn.append(line)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def line(self, index: int) -> Cells:
+        line = self._drawn[index]
+        return line() if callable(line) else line

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from textual.message import Message
+
 from trainwatch_core.charts.raster import Cells
 from trainwatch_tui.tabs.registry import TABS, Tab
 from trainwatch_tui.widgets.bars import BarItem, ClickableBar
@@ -9,6 +11,9 @@ from trainwatch_tui.widgets.pane import Pane
 
 
 class TabBar(ClickableBar):
+    class Shown(Message):
+        """Another tab has come to the front."""
+
     def __init__(self, active: str) -> None:
         super().__init__()
         self.active = active
@@ -36,6 +41,8 @@ class TabBar(ClickableBar):
             for other in self._panes.values():
                 other.display = other is pane
             self.active = name
+            self.state.is_at_home = name == "runs"
+            self.post_message(self.Shown())
             self.draw_all()
             pane.take_focus()
 

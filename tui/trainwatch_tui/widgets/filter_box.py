@@ -28,6 +28,7 @@ class FilterBox(Input):
     def on_input_submitted(self) -> None:
         self.screen.set_focus(self._returns_to)
         self.display, self.can_focus = bool(self.value), False
+        self.post_message(StateChanged())
 
     def action_cancel(self) -> None:
         self.value = ""

@@ -1,6 +1,7 @@
 """The scrolling of every list and table."""
 
 from collections.abc import Hashable, Sequence
+from itertools import chain
 
 from textual import events
 from textual.binding import Binding
@@ -31,12 +32,29 @@ class RowList(Canvas, can_focus=True):
     rows_each = 1
     _row_keys: Sequence[Hashable] = ()
 
+    def can_select(self, row: int) -> bool:
+        """False of a heading among the rows."""
+        return True
+
+    def selectable_from(self, row: int, direction: int = 1) -> int:
+        """The first that can be selected in that direction, or else in the other."""
+        row = max(0, min(row, self.row_count - 1))
+        forward, back = range(row, self.row_count), range(row, -1, -1)
+        rows = chain(forward, back) if direction > 0 else chain(back, forward)
+        return next(filter(self.can_select, rows), 0) if self.row_count else 0
+
     def window(self, count: int, room: int) -> range:
         """The rows to draw: as many as fit, among them the selected one."""
         room = max(1, room // self.rows_each)
-        self.row_count, self.selected = count, max(0, min(self.selected, count - 1))
+        self.row_count = count
+        self.selected = first = last = self.selectable_from(self.selected)
         if self.selectable:
-            self.top = min(max(self.top, self.selected - room + 1), self.selected)
+            # The lines around it come into view with it, or no key would ever reach those at either end.
+            while first > 0 and not self.can_select(first - 1):
+                first -= 1
+            while last < count - 1 and not self.can_select(last + 1):
+                last += 1
+            self.top = max(min(max(self.top, last - room + 1), first), self.selected - room + 1)
         self.top = max(0, min(self.top, count - room))
         return range(self.top, min(count, self.top + room))
 
@@ -61,7 +79,7 @@ class RowList(Canvas, can_focus=True):
 
     def action_move(self, rows: int) -> None:
         if self.selectable:
-            self.selected = max(0, min(self.selected + rows, self.row_count - 1))
+            self.selected = self.selectable_from(self.selected + rows, rows)
         else:
             self.top += rows
         self.moved()
@@ -75,8 +93,8 @@ class RowList(Canvas, can_focus=True):
     def action_open(self) -> None:
         """What Enter, or a click on the selected row, does."""
 
-    def heading_clicked(self, x: int) -> None:
-        """What a click on the heading does."""
+    def heading_clicked(self, x: int, row: int = -1) -> None:
+        """What a click on the heading does, or on a `row` that cannot be selected."""
 
     def row_clicked(self, row: int) -> None:
         if row == self.selected:
@@ -91,6 +109,8 @@ class RowList(Canvas, can_focus=True):
         row = self.top + (place.y - self.heading_rows) // self.rows_each
         if place.y < self.heading_rows:
             self.heading_clicked(place.x)
+        elif not self.can_select(row):
+            self.heading_clicked(place.x, row)
         elif self.selectable and row < self.row_count:
             self.row_clicked(row)
 

@@ -65,7 +65,7 @@ class RunFacts(Canvas):
         if (run := self.state.run) is None:
             return []
         facts = [("kind", wording.kind(run))]
-        if (objective := default_objective([run])) and objective.role and (score := score_of(run, objective)):
+        if (objective := default_objective(run)) and (score := score_of(run, objective)):
             facts.append((f"best {objective.metric}", f"{number(score.value)} at {score.step:,}"))
         if run.clock:
             facts.append(("elapsed", duration(run.clock.last - run.clock.values[0])))

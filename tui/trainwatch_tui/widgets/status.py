@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import duration, plural, printable
-from trainwatch_core.postmortem.claims import all_clear, claim_of
+from trainwatch_core.postmortem.claims import Claim, all_clear, claim_of, claim_of_all
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
 from trainwatch_tui.drawing.text import fitted, progress_bar, width_of, wrapped
@@ -23,7 +23,8 @@ class StatusBar(Canvas):
         self._clock = clock
 
     def draw(self, width: int, height: int) -> list[Cells]:
-        run, loaded = self.state.live_run, self.state.latest.loaded
+        run = None if self.state.shows_project else self.state.live_run
+        loaded = self.state.latest.loaded
         right: Cells = [(" PAUSED ", "warning-badge"), (" ", "")] if self.state.frozen else []
         if loaded is not None:
             right += [("reading ", "quiet"), *progress_bar(loaded, 10), (f" {loaded:.0%}", "quiet")]
@@ -65,11 +66,15 @@ class Banner(Canvas):
             self.styles.height = 1
             hint = "Open a log in Files to follow it." if self.state.latest.loaded is None else ""
             return [[(fitted("No run yet." if notices else hint, width), "quiet")]]
-        claim = claim_of(run, run.health)
+        claim: Claim = claim_of(run, run.health)
+        reason = self._reason(run)
+        ink: str = run.health if run.banner_alert else "quiet"
+        if self.state.shows_project:
+            triage = self.state.triage
+            claim, reason, ink = claim_of_all(triage), f"{plural(len(triage.runs), 'run')}: {triage.counts}.", ""
         badge = f" {wording.verdict(claim)} "
         room = max(1, width - len(badge) - 1)
-        lines = wrapped(self._reason(run), room, 2 if self.screen.size.height >= 20 else 1)
-        ink = run.health if run.banner_alert else "quiet"
+        lines = wrapped(reason, room, 2 if self.screen.size.height >= 20 else 1)
         rows: list[Cells] = [[(" " * (len(badge) + 1), ""), (fitted(line, room), ink)] for line in lines]
         rows[0][:1] = [(badge, f"{wording.ink(claim)}-badge"), (" ", "")]
         if notices := [*notices, *run.missing_roles]:
@@ -84,6 +89,6 @@ class Banner(Canvas):
             parts.append(f"{run.baseline_gap.words}.")
         if run.skipped_lines and not run.doubts:
             parts.append(f"{plural(run.skipped_lines, 'unreadable line')} skipped.")
-        if others := sum(other.health != "ok" for other in self.state.latest.runs if other is not run):
+        if others := sum(other is not run for other in self.state.triage.in_need):
             parts.append(f"{plural(others, 'other run')} in trouble: see Runs.")
         return " ".join(filter(None, parts))
