@@ -11,7 +11,7 @@ from trainwatch_core.processes.tree import is_alive
 from trainwatch_core.processes.writers import job_writing
 from watching import read
 
-HANG_SECONDS = 3
+HANG_SECONDS = 2
 HOOK = ["--fail-on", "warning", "--on-alert", "cat >> alerts"]
 HUNG = (
     f"Rank 1 is in wait_for_lock (gloo_job.py:{line_of('# for ever')}); "
@@ -21,7 +21,7 @@ HUNG = (
 
 @pytest.fixture
 def folder(tmp_path):
-    (tmp_path / "trainwatch.toml").write_text(f"[thresholds]\nhang_seconds = {HANG_SECONDS}\nstall_seconds = 2")
+    (tmp_path / "trainwatch.toml").write_text(f"[thresholds]\nhang_seconds = {HANG_SECONDS}\nstall_seconds = 1")
     return tmp_path
 
 
@@ -64,6 +64,11 @@ def test_a_slow_loader_is_named_an_evaluation_is_left_alone_and_a_hang_is_cancel
     assert "distributed_c10d.py" in (folder / "report.html").read_text()
 
 
+def is_overdue(log):
+    record = read_record(log)
+    return record and record.stall and record.stall.is_overdue
+
+
 def test_two_nodes_meet_in_their_folder(folder):
     port, out = free_port(), folder / "out"
     out.mkdir()
@@ -74,8 +79,7 @@ def test_two_nodes_meet_in_their_folder(folder):
     with running(nodes[0], folder) as first, running(nodes[1], folder) as second:
         # The second prints nothing and sleeps nearly all the time, so by itself it would take the job for hung.
         until(lambda: "step 1 " in text_of(out / "0.log"))
-        steps = len(text_of(out / "0.log").splitlines()) + 5 * 2 * HANG_SECONDS
-        until(lambda: f"step {steps} " in text_of(out / "0.log") or not is_alive(second))
+        until(lambda: is_overdue(out / "1.log") or "step 60 " in text_of(out / "0.log"))
         assert is_alive(second)
         assert not alerts_in(folder / "alerts")
         (folder / "hang").touch()
