@@ -22,6 +22,7 @@ _LEADING = {
     "preference": (("margins",), ("accuracy",), ("chosen_reward", "rejected_reward"), ("loss", "val_loss")),
 }
 _MOST_LOSSES_ON_A_CHART = 4
+_MOST_PARTS_ON_A_CHART = 8
 _DATA = {"tokens", "samples", "examples"}
 _COUNTING = {"train", "num", "total", "seen", "input"}
 
@@ -31,9 +32,17 @@ def default_charts(run: RunView) -> list[ChartOf]:
     charts = [tuple(run.present(*(getattr(run.roles, role) for role in roles))) for roles in _LEADING[run.run_kind]]
     if run.run_kind == "gan":
         charts[0] = tuple(run.present(run.roles.loss, *run.roles.other_losses)[:_MOST_LOSSES_ON_A_CHART])
+    if run.run_kind == "rl":
+        charts.insert(1, reward_parts_chart(run))
     taken = {name for chart in charts for name in chart}
     others = [(name,) for name in run.metric_names if name not in taken and _is_worth_a_chart(run, name)]
     return [chart for chart in (*charts, *others) if chart] or [(name,) for name in run.metric_names]
+
+
+def reward_parts_chart(run: RunView) -> ChartOf:
+    """Together, they show which part a gain comes from. A single part only repeats the whole."""
+    parts = names.reward_parts(run.metrics, run.roles.reward)
+    return tuple(parts[:_MOST_PARTS_ON_A_CHART]) if len(parts) > 1 else ()
 
 
 def _is_worth_a_chart(run: RunView, name: str) -> bool:

@@ -1,6 +1,7 @@
 """The parts of a reward, which trainers log beside the whole: `rewards/format/mean`, `reward/accuracy`."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from trainwatch_core.names import vocabulary as vocab
 from trainwatch_core.names.meaning import classify
@@ -8,6 +9,14 @@ from trainwatch_core.names.spelling import remembered, words
 
 _STATISTICS = vocab.EXTREMES | {"std", "var", "median"}
 _OF_THE_WHOLE = vocab.NEUTRAL | vocab.OF_EPISODES | vocab.REWARD | {"critic", "rollout", "env", "objective", "raw"}
+
+Purpose = Literal["format", "penalty", "task", "unknown"]
+# How the words of each begin. The first that fits wins.
+_PURPOSES: tuple[tuple[Purpose, tuple[str, ...]], ...] = (
+    ("format", ("format", "fmt", "xml", "tag", "structur", "syntax", "pars")),
+    ("penalty", ("penal", "overlong", "len", "repet", "kl", "cost")),
+    ("task", ("correct", "acc", "answer", "solv", "pass", "success", "exact", "outcome", "task", "verif", "equation")),
+)
 
 
 @remembered
@@ -24,3 +33,10 @@ def reward_part(metric: str) -> str:
 def reward_parts(metrics: Iterable[str], whole: str | None) -> list[str]:
     """In the order in which they were logged."""
     return [metric for metric in metrics if metric != whole and reward_part(metric)]
+
+
+@remembered
+def part_purpose(metric: str) -> Purpose:
+    """What a part pays for, as far as its name says. `answer_format` is a format."""
+    said = words(reward_part(metric))
+    return next((purpose for purpose, stems in _PURPOSES if any(word.startswith(stems) for word in said)), "unknown")

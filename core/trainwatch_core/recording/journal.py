@@ -52,6 +52,7 @@ class Journal:
         with self.complaints.instead_of_raising("read total_steps"):
             if total_steps is not None and total_steps > 0:
                 self._length["total_steps"] = int(total_steps)
+        self.file: Path | None = None  # the first among the destinations, as rank 0 has it
         self._writers: list[Writer] = []
         start = b"" if is_a_postscript else encode(self._start_event(config))
         for destination in destinations:
@@ -130,7 +131,9 @@ class Journal:
     def _sink_for(self, destination: Destination, destinations: Sequence[Destination]) -> Sink:
         text = os.fspath(destination)
         if not is_address(text):
-            return FileSink(self.process.own_file(Path(text).expanduser().absolute()))
+            path = Path(text).expanduser().absolute()
+            self.file = self.file or (None if path.is_char_device() else path)
+            return FileSink(self.process.own_file(path))
         name = {} if "run" in self._identity else {"run": _default_name(destinations)}
         return SocketSink(parse_address(text), on_every_line=name, on_reconnecting=self._length)
 

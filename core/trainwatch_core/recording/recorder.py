@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from trainwatch_core.recording.instruments import Instruments
     from trainwatch_core.recording.probes import Probes
+    from trainwatch_core.recording.sample_files import SampleFiles
 
 
 class Recorder:
@@ -35,6 +36,8 @@ class Recorder:
     _journal: Journal | None = None
     _instruments: "Instruments | None" = None
     _probes: "Probes | None" = None
+    _sample_files: "SampleFiles | None" = None
+    _uncompiled: Callable[..., None] | None = None
     _handled_at_start: BaseException | None = None  # the whole training may be inside an `except` block
 
     def __init__(
@@ -51,7 +54,6 @@ class Recorder:
         self._handled_at_start = sys.exception()
         self._measured_step: object = None
         self._batches = Batches()
-        self._uncompiled: Callable[..., None] | None = None
         if model is not None or scaler is not None:
             with self._journal.complaints.instead_of_raising("read the model"):
                 from trainwatch_core.recording.instruments import Instruments
@@ -80,6 +82,29 @@ class Recorder:
         if self._journal is not None:
             self._caller()(self._keep, self._journal, items)
 
+    def samples(
+        self,
+        step: int,
+        prompts: Any,
+        completions: Any,
+        rewards: Any = None,
+        cut: Any = None,
+        name: str = "completions",
+    ) -> None:
+        """Records what the model wrote, as texts or lists of messages.
+
+        Args:
+            prompts: One for each completion, or for each group of them that follow one another.
+            rewards: A number for each completion, or a mapping from each part's name to such numbers.
+            cut: For each completion, whether it hit the length limit.
+            name: Tells sets of samples apart, such as those of validation.
+        """
+        self._caller()(self._add_samples, lambda files: files.add_texts(step, name, prompts, completions, rewards, cut))
+
+    def images(self, step: int, images: Any, prompts: Any = None, name: str = "images") -> None:
+        """Records what the model drew: Pillow's images, arrays or tensors. Keep their order from step to step."""
+        self._caller()(self._add_samples, lambda files: files.add_images(step, name, images, prompts))
+
     def close(self) -> None:
         """Logs the run as finished and flushes. While an error is being handled, as in `finally`, it logs that."""
         error = sys.exception()
@@ -100,6 +125,8 @@ class Recorder:
             self._probes = None
         if self._journal is not None:
             self._journal.close(error)
+        if self._sample_files is not None:
+            self._sample_files.close()
 
     def __getstate__(self) -> dict[str, object]:
         """A copy, such as a spawned data loader gets with its data set, records nothing."""
@@ -115,6 +142,20 @@ class Recorder:
         if journal.is_open:
             with journal.complaints.instead_of_raising("keep the batch"):
                 self._batches.add(MicroBatch(items_of(items)))
+
+    def _add_samples(self, add: Callable[["SampleFiles"], None]) -> None:
+        journal = self._journal
+        if journal is None or not journal.is_open:
+            return
+        if journal.file is None:
+            journal.complaints.once("samples", "samples are kept beside a log file, so give the Recorder one.")
+            return
+        with journal.complaints.instead_of_raising("keep the samples"):
+            if self._sample_files is None:
+                from trainwatch_core.recording.sample_files import SampleFiles
+
+                self._sample_files = SampleFiles(journal.file, journal.process.rank, journal.complaints)
+            add(self._sample_files)
 
     def _record(self, journal: Journal, step: int, metrics: Mapping[str, Any] | None, named: Mapping[str, Any]) -> None:
         if not journal.is_open:

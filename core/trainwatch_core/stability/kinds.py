@@ -11,6 +11,7 @@ class Kind:
     unstable: bool = False  # while it is open, `is_stable` is false
     traced: bool = False  # we look for what moved first: the learning rate, a layer or a rank
     chains: bool = False  # it joins an incident that is going on
+    shows_in_samples: bool = False  # it is pointed to an example, where the run has completions
     as_note: str = ""  # what one that is only info is called, where its name would mislead
 
 
@@ -46,12 +47,41 @@ KINDS = {
         "Read the latest completions, and check the reward function. Resume from before the fall with smaller updates.",
         unstable=True,
         chains=True,
+        shows_in_samples=True,
         as_note="reward dip",
+    ),
+    "reward_hacking": Kind(
+        "reward hacking",
+        "Read the completions, and mend the reward that they exploit. Keep the checkpoint from before it.",
+        chains=True,
+        shows_in_samples=True,
+        as_note="one reward first",
+    ),
+    "identical_completions": Kind(
+        "identical completions",
+        "Check the sampling temperature and seed. Resume from before it with a higher KL penalty or an entropy bonus.",
+        chains=True,
+        shows_in_samples=True,
+    ),
+    "repetition": Kind(
+        "repetition",
+        "Check that a loop cannot earn reward. Penalise repetition, or mask completions that are cut off.",
+        chains=True,
+        shows_in_samples=True,
+        as_note="regular text",
+    ),
+    "length_collapse": Kind(
+        "length collapse",
+        "Check for a length penalty that outweighs the rest, or for a reward that a bare guess earns.",
+        chains=True,
+        shows_in_samples=True,
+        as_note="shorter completions",
     ),
     "no_reward_spread": Kind(
         "equal rewards",
         "Check that the reward function can tell completions apart, and that the prompts are not all too easy or hard.",
         chains=True,
+        shows_in_samples=True,
     ),
     "kl_blowup": Kind(
         "KL blow-up",
@@ -63,7 +93,10 @@ KINDS = {
         "entropy collapse", "Add an entropy bonus, widen the upper clip range or sample hotter.", chains=True
     ),
     "completions_clipped": Kind(
-        "clipped completions", "Check the end-of-sequence token, or raise the completion length limit.", chains=True
+        "clipped completions",
+        "Check the end-of-sequence token, or raise the completion length limit.",
+        chains=True,
+        shows_in_samples=True,
     ),
     "forgetting": Kind(
         "forgetting",

@@ -20,6 +20,7 @@ from trainwatch_core.watch.measurements import Measurements, measure
 from trainwatch_core.watch.process_findings import ProcessFindings
 from trainwatch_core.watch.rank_lags import RankLags
 from trainwatch_core.watch.resume import ResumePoints
+from trainwatch_core.watch.sample_findings import SampleFindings
 from trainwatch_core.watch.view_builder import RunStatus, ViewBuilder
 from trainwatch_core.watch.views import RunView, State
 
@@ -43,6 +44,7 @@ class WatchedRun:
         )
         self._of_processes = ProcessFindings(self.run, info, self.liveness, context)
         self._collectives = CollectiveSearch(info)
+        self._of_samples = SampleFindings(self.run, info)
         self._lags = RankLags(self.run, context.following)
         self._borrower = Borrower(self.run, context.following)
         self._rank_map = RankMap(self.run)
@@ -76,7 +78,10 @@ class WatchedRun:
         config = self._settings.including(self.run.settings)
         has_stopped_short = settled and state not in ("live", "finished")
         mismatch = self._collectives.find(end.crashes.latest, now) if has_stopped_short else None
-        findings = (*self.liveness.findings, *of_processes, *end.findings, *behind)
+        may_wait = self._context.checker.waits
+        if settled and (may_wait or (self.view.step is not None and not self.view.loading)):  # the charts come first
+            self._of_samples.look(now, state == "live", may_wait)
+        findings = (*self._of_samples.findings, *self.liveness.findings, *of_processes, *end.findings, *behind)
         job = JobFacts(state != "live", config, end.crashes, quiet_ranks, findings, mismatch)
         has_changed = has_grown or (job, settled) != self._judged_under
         if has_changed:
@@ -123,7 +128,8 @@ class WatchedRun:
     def _show(self, status: RunStatus, has_changed: bool) -> None:
         alerts = self.view.alerts
         if has_changed or self._resume_points.by_incident != self.view.resume_points:
-            alerts = tuple(self.ages.marked(self._with_checkpoint(alert)) for alert in self._judgement.alerts)
+            with_examples = map(self._of_samples.with_example, self._judgement.alerts)
+            alerts = tuple(self.ages.marked(self._with_checkpoint(alert)) for alert in with_examples)
         view = self._views.build(status, self._measured, self._judgement, alerts, self._baseline_gap)
         if has_changed or not view.shows_the_same_as(self.view):
             self.view = view

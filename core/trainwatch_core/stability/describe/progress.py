@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trainwatch_core.common.arrays import Floats
 from trainwatch_core.stability.describe.curve import Curve
 
 _CLEAR_SIGMAS = 4.5
@@ -27,6 +28,15 @@ def progress_of(curve: Curve, sample: int) -> Progress:
     errors = spread * np.sqrt(1 / sizes + 1 / len(later))
     clear = np.where(np.abs(gains) > _CLEAR_SIGMAS * errors, gains, 0)
     return Progress(level, spread, float(clear.max() or clear.min()), float(errors[-1]))
+
+
+def clear_change(earlier: Floats, later: Floats) -> float:
+    """From the one mean to the other, or 0 if noise could explain it. A trend within them is no noise."""
+    if min(len(earlier), len(later)) < 3:
+        return 0.0
+    noise = np.sqrt(np.mean(np.r_[np.diff(earlier), np.diff(later)] ** 2) / 2)
+    change = float(later.mean() - earlier.mean())
+    return change if abs(change) > _CLEAR_SIGMAS * noise * np.sqrt(1 / len(earlier) + 1 / len(later)) else 0.0
 
 
 def has_learnt(curve: Curve, key: int, least_share: float) -> bool:

@@ -12,6 +12,7 @@ from trainwatch_core.stability.findings import (
     fall_back,
     frozen,
     kl_blowup,
+    length_collapse,
     loss_collapse,
     loss_multiple,
     loss_scale,
@@ -23,6 +24,7 @@ from trainwatch_core.stability.findings import (
     plateau,
     probes,
     resume_jump,
+    reward_hacking,
     runaway,
     skipped_steps,
     slowdown,
@@ -89,5 +91,8 @@ def _plan(attempt: Attempt) -> Iterator[tuple[Iterable[str | None], Iterable[Rul
         yield [roles.kl], [kl_blowup.find]
         yield [roles.zero_std_share or roles.reward_std], [useless_completions.equally_rewarded]
         yield [roles.clipped_share], [useless_completions.cut_off]
+        yield [roles.completion_length], [length_collapse.find]
+        yield [roles.reward], [reward_hacking.in_one_part]
+        yield roles.scores, [reward_hacking.against_held_out]
     if roles.kind == "preference":
         yield [roles.chosen_logps], [lost_likelihood.find]
