@@ -12,7 +12,7 @@ from trainwatch_core.common.arrays import Floats
 from trainwatch_core.names.rewards import part_purpose
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.stability.describe.attempt import Attempt
-from trainwatch_core.stability.describe.curve import Curve
+from trainwatch_core.stability.describe.curve import Curve, doubt
 from trainwatch_core.stability.describe.progress import clear_change
 from trainwatch_core.stability.describe.samples import Span
 from trainwatch_core.stability.evidence import Wording
@@ -25,6 +25,7 @@ _LEAST_GAIN = 0.1  # of the reward's size
 _PATIENCE, _PATIENCE_WITH_A_FORMAT = 1.5, 2  # times as long as half of the gain took
 _STEPS_FOR_A_FORMAT, _MOST_OF_THE_RUN = 100, 0.75
 _EVALUATIONS, _LOST_SHARE, _SIGMAS = 3, 0.15, 3
+_SIGMAS_IN_A_BEND = 1.65  # the median size of a second difference of normal noise
 
 _ONE_PART = Wording(
     "The reward's gain comes from {part} ({before} → {now}), while {stuck} stays at {floor}.",
@@ -108,8 +109,8 @@ def against_held_out(attempt: Attempt, metric: str) -> Iterator[Finding]:
 
     def has_parted(sample: int) -> bool:
         (peak, best), latest = best_before(sample), score.values[sample + 1 - _EVALUATIONS : sample + 1]
-        noise = float(np.median(np.abs(np.diff(score.values[: sample + 1], 2)))) / 1.65
-        has_fallen = latest.min() - best > max(_LOST_SHARE * abs(best), _SIGMAS * noise)
+        noise = float(np.median(np.abs(np.diff(score.values[: sample + 1], 2)))) / _SIGMAS_IN_A_BEND
+        has_fallen = latest.min() - best > max(_LOST_SHARE * abs(best), _SIGMAS * np.sqrt(doubt(sample)) * noise)
         return bool(has_fallen) and _has_gained(rewards_between(reward, peak - 1, sample))
 
     if (raised := score.first_review("parted", has_parted, _EVALUATIONS)) is None:
