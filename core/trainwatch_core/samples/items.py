@@ -30,6 +30,9 @@ class TextSample:
     def completion(self) -> str:
         return _as_text(self.completion_turns)
 
+    def mentions(self, query: str) -> bool:
+        return not query or any(query.casefold() in text.casefold() for text in (self.prompt, self.completion))
+
 
 @dataclass(frozen=True)
 class ImageSample:

@@ -17,7 +17,8 @@ def counter_in(row: Mapping[str, Any]) -> str | None:
     """The key under which a trainer logs its own step beside its loss. Empty if it has none; None without a loss."""
     if not any(map(names.is_training_loss, row)):
         return None
-    return next((key for key in row if names.plain(key) in OWN_COUNTERS), "")
+    counters = [key for key in row if key != "_step" and names.plain(key) in OWN_COUNTERS]
+    return min(counters, key=lambda key: names.STEP_KEYS.index(names.plain(key)), default="")
 
 
 def whole_number(value: object) -> int | None:

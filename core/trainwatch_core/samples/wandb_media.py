@@ -34,9 +34,9 @@ class WandbSamples(SampleStore[dict[str, Any] | tuple[int, int, int]]):
         used, rows, is_full = self._piece(self._offset, self._piece_bytes)
         for row in rows[: max(0, OPENING_ROWS - self._rows_seen)]:
             self._counter = counter_in(_fields(row)) if self._counter is None else self._counter
-        counter = (self._counter or "").encode()
+        marks = _marks_of(self._counter) if self._counter else ()
         for number, row in enumerate(rows):
-            if counter and counter in row:
+            if any(mark in row for mark in marks):
                 self._counted_row = row
             if TYPE_MARK in row:
                 self._note_row(_fields(row), (self._offset, used, number))
@@ -90,6 +90,12 @@ class WandbSamples(SampleStore[dict[str, Any] | tuple[int, int, int]]):
             ImageSample(slot, str(by_slot.get(slot) or ""), partial(file_inside, self._files, str(path)))
             for slot, path in enumerate(paths)
         ]
+
+
+def _marks_of(key: str) -> set[bytes]:
+    """How a row spells the key, be it flat or nested: behind its length, so that `step` is not found in `_step`."""
+    spellings = key.encode(), key.rpartition("/")[2].encode()
+    return {bytes([len(spelling) % 128]) + spelling for spelling in spellings}
 
 
 def _fields(row: bytes) -> dict[str, Any]:

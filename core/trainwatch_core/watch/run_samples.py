@@ -1,11 +1,13 @@
 """The text samples of a step, completed with what the run's metrics and settings say of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trainwatch_core import names
+from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.secrets import Masker
 from trainwatch_core.common.text import number
@@ -80,6 +82,25 @@ def texts_at(run: RunView, of: SampleSet, step: int) -> StepTexts:
         samples = [replace(own, is_cut=bool(cut_share)) if own.is_cut is None else own for own in samples]
     weights = _weights(run)
     return StepTexts(of, step, grouped(_with_total(sample, weights) for sample in samples), cut_share)
+
+
+def step_that_mentions(run: RunView, of: SampleSet, steps: Iterable[int], query: str) -> int | None:
+    for step in steps:
+        with suppress(TrainwatchError):
+            if any(isinstance(own, TextSample) and own.mentions(query) for own in run.samples.read(of, step)):
+                return step
+    return None
+
+
+def step_at(run: RunView, ruler: Ruler, place: float) -> int | None:
+    """The step at a place on the charts' axis, which may be one of time."""
+    series = max(run.metrics.values(), key=len, default=None)
+    return step_of(int(series.keys[ruler.nearest(series, place)])) if series else None
+
+
+def place_for(run: RunView, ruler: Ruler, step: int) -> float:
+    known = ruler.clock or ruler.metric
+    return ruler.place_of(int(known.keys[Ruler().nearest(known, step)]) if known else step)
 
 
 def _value_at(run: RunView, metric: str | None, step: int) -> float | None:

@@ -86,6 +86,6 @@ class SampleFindings:
         """Only the step is told. Samples are private, and an alert may be sent anywhere."""
         if self._completions is None or not KINDS[alert.kind].shows_in_samples:
             return alert
-        later = (step for step in self._completions.steps if step >= step_of(alert.raised))
-        example = _EXAMPLE.of(step=str(next(later, self._completions.steps[-1])))
+        nearest = self._completions.steps[self._completions.place_nearest(step_of(alert.raised))]
+        example = _EXAMPLE.of(step=str(nearest))
         return replace(alert, causes=(*alert.causes, example))

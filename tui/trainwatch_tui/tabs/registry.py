@@ -38,4 +38,5 @@ TABS = (
     Tab("files", "Files"),
     Tab("console", "Console", has_content=lambda state: bool(state.live_run and state.live_run.transcript)),
     Tab("ranks", "Ranks", has_content=lambda state: bool(state.live_run and state.live_run.ranks)),
+    Tab("samples", "SamplesPane", has_content=lambda state: bool(state.live_run and state.live_run.has_samples)),
 )
