@@ -84,9 +84,9 @@ class Pieces(BufferedSource):
         self.ended = True
 
 
-def read_pieces(pieces, config=None):
+def read_pieces(pieces, config=None, clock=None):
     """The snapshot after the last piece, having taken one after each."""
-    session, source = Session(config or Config(), following=False), Pieces()
+    session, source = Session(config or Config(), following=False, clock=clock), Pieces()
     session.sources.add_stream(source, "run")
     for piece in pieces:
         source.due = piece.encode() if isinstance(piece, str) else piece
@@ -95,8 +95,8 @@ def read_pieces(pieces, config=None):
     return session.read_to_end()
 
 
-def read_text(text, config=None):
-    (run,) = read_pieces([text], config).runs
+def read_text(text, config=None, clock=None):
+    (run,) = read_pieces([text], config, clock).runs
     return run
 
 

@@ -1,5 +1,6 @@
 """Apps for tests, and what they show."""
 
+import json
 from dataclasses import replace
 from importlib import resources
 
@@ -13,7 +14,9 @@ NOW = 1_800_000_000
 
 def demo_run(lines=None, **changes):
     recording = (resources.files("trainwatch_tui") / "demo.jsonl").read_text().splitlines(keepends=True)
-    return replace(read_text("".join(recording[:lines])), source="run.jsonl", last_write=NOW - 1, **changes)
+    recorded_at = json.loads(recording[0])["time"]  # read any later, a part of it would lack its ending
+    run = read_text("".join(recording[:lines]), clock=lambda: recorded_at)
+    return replace(run, source="run.jsonl", last_write=NOW - 1, **changes)
 
 
 def app_of(*runs, **options):
