@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import sample_logs
@@ -16,7 +16,7 @@ from trainwatch_core.formats.console import ConsoleLog
 from trainwatch_core.formats.tfevents import EventFile
 from trainwatch_core.formats.tfrecords import crc32c
 from trainwatch_core.runs.keys import step_of
-from watching import healthy, lines, points, read_pieces, read_text, rows_of
+from watching import alarms, healthy, lines, points, read_pieces, read_text, rows_of
 
 
 def everything(snapshot):
@@ -150,6 +150,37 @@ def test_units_do_not_matter(rows, unit):
         for log in (rows, scaled)
     )
     assert plain == changed
+
+
+def verdicts(rows):
+    return [(alert.kind, alert.severity, alert.metric, alert.began) for alert in read_text(lines(rows)).alerts]
+
+
+@settings(max_examples=50)
+@given(troubled_runs(), st.sampled_from(["tokens_per_second", "act_rms/reward_head", "gpu_temp", "klingon"]), VALUES)
+def test_an_unrelated_metric_changes_no_alert(rows, name, value):
+    assert verdicts([row | {name: value} for row in rows]) == verdicts(rows)
+
+
+@settings(max_examples=50)
+@given(troubled_runs(), st.floats(0.05, 1))
+def test_a_critical_alert_is_never_withdrawn_when_a_reward_appears(rows, share):
+    cut = max(1, int(share * len(rows)))
+    # The end of a log makes a lone NaN critical, so the early log must end on a number.
+    assume(np.isfinite(rows[cut - 1]["loss"]))
+    later = [row | {"eval/reward": row["step"]} for row in rows[cut:]]
+    critical = {verdict for verdict in verdicts(rows[:cut]) if verdict[1] == "critical"}
+    assert critical <= set(verdicts(rows[:cut] + later))
+
+
+@settings(max_examples=50)
+@given(st.integers(300, 4000), st.floats(1.5, 5), st.floats(3, 1000), st.floats(0.005, 0.04), st.integers(0, 99))
+def test_a_lasting_fall_back_is_caught_with_or_without_the_first_fifth(count, rise, untrained, noise, seed):
+    done = np.arange(count) / count
+    level = np.where(done < 0.7, 2 + untrained * np.exp(-done * 150), 2 * rise)
+    rows = rows_of(loss=level * np.random.default_rng(seed).lognormal(0, noise, count))
+    for log in (rows, rows[count // 5 :]):
+        assert "divergence" in dict(alarms(read_text(lines(log))))
 
 
 WORDS = ["step", "loss", "Epoch", "val", "Test", " ", ":", "=", "|", "/", "[", "]", "(", ")", "{", "}", "'", ",", "%|"]

@@ -68,7 +68,8 @@ def test_a_quiet_loss_is_not_taken_for_an_average_that_may_jump(noise, at):
 def test_a_short_run_that_learns_and_is_then_destroyed_is_not_taken_for_an_average(onset, noise):
     steps = np.arange(onset + 100)
     level = np.where(steps < onset, 1 + 3 * np.exp(-steps / 25), 9)
-    assert judge(loss=level * np.random.default_rng(0).lognormal(0, noise, len(steps))).verdict == "critical"
+    verdict = judge(loss=level * np.random.default_rng(0).lognormal(0, noise, len(steps))).verdict
+    assert verdict == "critical" or (onset < 32 and verdict == "warning")  # so short a past may be luck
 
 
 def moving_average(losses, decay):

@@ -1,6 +1,7 @@
 """Collects rows of keys and values into a batch, and decides what each piece of text means."""
 
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -60,9 +61,10 @@ class Rows:
             self.add_number(row, name, float(text))
         elif (flag := _FLAGS.get(text.lower())) is not None:
             self.add_number(row, name, flag)
-        elif key in names.MODE_KEYS:
-            if names.is_validation(text):
-                self.add_number(row, EVALUATION, 1)
+        elif key in names.MODE_KEYS and names.is_validation(text):
+            self.add_number(row, EVALUATION, 1)
+        elif key in names.STAGE_KEYS and text:
+            self.add_number(row, f"{names.STAGE} {key}", zlib.crc32(text.encode(errors="replace")))
         elif key in names.METRIC_NAME_KEYS:
             self._metric_names[text].append(row)
         elif key in names.TIME_KEYS:

@@ -31,5 +31,7 @@ ELAPSED_KEYS = ("elapsed", "elapsed_time", "time_time_elapsed", "runtime")
 TOTAL_KEYS = ("total_steps", "max_steps", "max_iters", "num_training_steps")
 RANK_KEYS = ("rank", "global_rank")
 MODE_KEYS = ("mode", "split", "phase", "stage")
+STAGE_KEYS = ("phase", "stage", "task", "fold")
+STAGE = "\0stage"  # in place of a metric's name: a number that changes when a stage given in words does
 METRIC_NAME_KEYS = ("metric", "tag")
 WORK_TIME_KEYS = ("compute_time", "step_time", "iter_time", "batch_time")

@@ -9,22 +9,24 @@ from trainwatch_core.stability.describe.curve import OPENING
 from trainwatch_core.stability.describe.samples import MOST_EPISODES, Episode
 from trainwatch_core.stability.describe.shifts import Shift
 from trainwatch_core.stability.evidence import Wording
-from trainwatch_core.stability.finding import FAR_BEYOND_UNTRAINED, TOTAL_HARM, Checkup, Finding
+from trainwatch_core.stability.finding import TOTAL_HARM, Checkup, Finding
 
 _MENDING, _MENDING_FROM_NOTHING = 0.03, 0.1  # a model that has lost it all learns a little again, and is no less lost
+_BEYOND_LUCK = 4.5  # times the level before
 _VAST_HARM = 1000
 
 
 def harm_of(attempt: Attempt, metric: str, base: float, level: float) -> float:
     """A model that began well has learnt little, and must lose much of its level for the harm to be total."""
-    gain = attempt.curve(metric).start - base
+    curve = attempt.curve(metric)
+    gain = 0.0 if base == curve.values[0] else curve.start - base
     stake = max(gain, 2.5 * abs(base) - 1.5 * max(gain, 0) if attempt.is_loss(metric) else 0.75 * abs(base))
     return (level - base) / stake if stake else 0.0
 
 
 def _checkup(attempt: Attempt, metric: str, shift: Shift, sample: int) -> Checkup | None:
     level, is_sudden = shift.level_at(sample), shift.is_sudden_at(sample)
-    harm = harm_of(attempt, metric, shift.base, level)
+    harm = harm_of(attempt, metric, shift.usual if attempt.is_loss(metric) else shift.base, level)
     if harm >= TOTAL_HARM:
         is_mending = shift.is_mending_at(sample, _MENDING_FROM_NOTHING)
     else:
@@ -36,12 +38,13 @@ def _checkup(attempt: Attempt, metric: str, shift: Shift, sample: int) -> Checku
 
 
 def _is_a_fall_from_a_level(attempt: Attempt, shift: Shift, sample: int, harm: float) -> bool:
-    curve = shift.curve
-    if shift.is_sudden_at(sample):
-        # One huge batch lifts an average at once, and fades slowly.
-        return harm > FAR_BEYOND_UNTRAINED or attempt.is_sparse(curve) or not shift.has_eased_at(sample)
-    # A loss that has crept up from the start, as a value loss does, has had nothing to lose.
-    return harm > _VAST_HARM or shift.first > 4 * OPENING or curve.start - shift.base > abs(shift.base) / 2
+    curve, is_early = shift.curve, shift.first < 4 * OPENING
+    # The first values of an average are luck, and one huge batch lifts it for a long time.
+    if is_early and not attempt.is_sparse(curve) and curve.has_memory_between(shift.first, sample):
+        return shift.level_at(sample) > _BEYOND_LUCK * max(shift.usual, curve.start / 2)
+    had_a_level = not is_early or curve.start - shift.usual > abs(shift.usual) / 2
+    # A loss that creeps up from the start, as a value loss does, has had nothing to lose.
+    return had_a_level or harm > _VAST_HARM or (shift.is_sudden_at(sample) and not shift.is_climbing_at(sample))
 
 
 def finding_of(attempt: Attempt, metric: str, shift: Shift, kind: str, wording: Wording, large: float) -> Finding:

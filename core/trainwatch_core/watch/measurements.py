@@ -29,7 +29,8 @@ class Measurements:
 
 def measure(run: Run, rank_map: RankMap, arrival_rate: float | None) -> Measurements:
     """The `arrival_rate` stands in where the rows have no times."""
-    metrics = {name: series.view() for name, series in run.series.items() if len(series)}
+    shown = (name for name, series in run.series.items() if len(series) and not name.startswith(names.STAGE))
+    metrics = {name: run.series[name].view() for name in shown}
     families: dict[str, dict[str, SeriesView]] = {}
     for name in list(metrics):
         if (meaning := names.classify(name)).family and meaning.layer is not None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from trainwatch_core import names
 from trainwatch_core.common.arrays import Floats
 from trainwatch_core.stability.context.schedule import rate_comeback
 from trainwatch_core.stability.describe.attempt import Attempt
@@ -14,6 +15,7 @@ _LEAD = 3  # samples by which a change may be logged ahead of its effect
 _BEYOND_ANY_PLAN = 10  # harm
 
 _CHANGED = Wording("{setting} went from {before:g} to {after:g}, which explains it.", "Nothing, if that was planned.")
+_NEW_STAGE = Wording("A new {setting} began, which explains it.", _CHANGED.advice)
 _RATE_CAME_BACK = Wording(
     "The learning rate came back from {before} to {after}, which explains it.", "Nothing, if that was planned."
 )
@@ -31,6 +33,8 @@ def explanation(attempt: Attempt, samples: Samples, first: int, raised: int, har
         is_steady = np.ptp(usual) == 0
         is_new = not usual.min() <= latest[0] <= usual.max() and _keeps_to_one_side(usual)
         if is_new and harm < (_BEYOND_ANY_PLAN if is_steady else TOTAL_HARM):
+            if name.startswith(names.STAGE):
+                return _NEW_STAGE.of(setting=name.removeprefix(names.STAGE).strip())
             return _CHANGED.of(setting=name, before=float(usual[-1]), after=float(latest[0]))
     if harm < TOTAL_HARM and (comeback := rate_comeback(attempt, seen)):
         return _RATE_CAME_BACK.of(before=comeback[0], after=comeback[1])

@@ -119,13 +119,23 @@ class Attempt:
     def is_held_out(self, metric: str) -> bool:
         return metric == self.roles.val_loss or (names.is_validation(metric) and metric != self.roles.loss)
 
+    def percent_since(self, metric: str) -> int | None:
+        """The key from which a share is known to be in percent: it, or its twin on other data, was above 1."""
+        measure = names.measure_of(metric)
+        if measure == "psnr" or not self.roles.higher_is_better(metric):
+            return None
+        twins = (self.curve(name) for name in self.roles.scores if names.measure_of(name) == measure)
+        return min(filter(None, map(_first_above_one, twins)), default=None)
+
     def shows_no_skill(self, metric: str, level: float) -> bool:
         """Whether a held-out score, at this level of its curve, is what guessing or saying nothing would get."""
-        if not self.is_held_out(metric) or self.is_reward(metric):
+        measure = names.measure_of(metric)
+        if not self.is_held_out(metric) or self.is_reward(metric) or measure is None:
             return False
-        if names.measure_of(metric) in ("wer", "cer"):
+        if measure in ("wer", "cer"):
             return _ALL_WRONG < level <= 1
-        return self.roles.higher_is_better(metric) and 0 <= -level < _GUESSING
+        whole = 100 if self.percent_since(metric) else 1
+        return self.roles.higher_is_better(metric) and 0 <= -level < _GUESSING * whole
 
     def may_rise(self, loss: str) -> bool:
         """Whether it is the loss of a policy, a value function or a game, which says little about the model.
@@ -168,6 +178,11 @@ class Attempt:
         return steps >= self.thresholds.critical_steps or (
             steps >= much_of_the_run and last - first >= _FEWEST_SAMPLES_TO_LAST
         )
+
+
+def _first_above_one(score: Curve) -> int | None:
+    above = score.where("above one", lambda samples: score.values[samples] < -1)
+    return max(1, score.key(above[0])) if len(above) else None
 
 
 def _of_attempt(series: Series, number: int) -> tuple[Ints, Floats]:

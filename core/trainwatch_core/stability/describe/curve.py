@@ -19,11 +19,10 @@ _STRIDES = ((0, 1), (256, 16), (1 << 14, 64))  # from so many samples on, there 
 _WINDOW_SHARE = 8  # a level covers an eighth of the samples so far
 _EARLY_SHARE = 16  # gain is counted from this far into the run, so that a huge first loss does not set the scale
 _NOISE_WINDOW = 128
+_NO_MEMORY_GROWTH = 1.2
 _DOUBTFUL_SAMPLES = 12
-_MEMORY_LAG, _MEMORY_GROWTH = (
-    8,
-    1.5,
-)  # over that lag independent samples differ as neighbours do, an average's far more
+# Over this lag independent samples differ as neighbours do, and an average's over twice as much.
+_MEMORY_LAG, _MEMORY_GROWTH = 6, 1.6
 
 
 @dataclass(frozen=True)
@@ -86,12 +85,14 @@ class Curve(Samples):
         """The largest size that the level had in the first half of the run so far. Slow growth cannot hide from it."""
         return np.maximum.accumulate(np.abs(self.levels))[self.reading_before(samples // 2)]
 
-    def gains(self, readings: Ints) -> Floats:
-        """How far the level has come down, leaving out the steep first part of a long run."""
+    def size_at_stake(self, origins: Ints, readings: Ints) -> Floats:
+        """Of a loss at each origin: its size or, where that is next to nothing, a share of its way down to there.
+
+        That way is counted from a little into the run as it stands at each reading.
+        """
         early = self.level_before(np.maximum(self.seen[readings] // _EARLY_SHARE, FEWEST_SAMPLES))
-        if self._start is not None:
-            early.fill(self._start)
-        return np.where(self.seen[readings] >= FEWEST_SAMPLES, np.maximum(early - self.levels[readings], 0), 0)
+        gains = (early if self._start is None else min(self._start, self.levels[0])) - self.levels[origins]
+        return np.maximum(np.abs(self.levels[origins]), gains / 3)
 
     def noise(self, readings: Ints) -> Floats:
         """Of a single sample. NaN where there are too few to tell."""
@@ -103,7 +104,7 @@ class Curve(Samples):
 
     def has_memory(self, readings: Ints) -> Mask:
         """Whether it may be a running mean or a moving average, which jitters little but wanders far."""
-        return ~(self._once(self._measure_growth, readings) < _MEMORY_GROWTH)
+        return ~(self._once(self._measure_growth, readings) < _MEMORY_GROWTH / doubt(self.seen[readings]))
 
     def _latest_samples(self, readings: Ints) -> Floats:
         """About the later half of a short run, so that its steep opening soon drops out."""
@@ -117,6 +118,11 @@ class Curve(Samples):
         squares = np.diff(self._latest_samples(readings), 2) ** 2
         means: Floats = np.nansum(squares, axis=1) / np.isfinite(squares).sum(axis=1)
         return np.sqrt(means)
+
+    def has_memory_between(self, first: int, last: int) -> bool:
+        """The same of one stretch, giving it the benefit of any doubt."""
+        stretch = self.values[None, max(first, last - _NOISE_WINDOW) : last + 1]
+        return stretch.size < OPENING or bool(jitters(stretch, _MEMORY_LAG) > _NO_MEMORY_GROWTH * jitters(stretch))
 
     def _measure_growth(self, readings: Ints) -> Floats:
         seen = self.seen[readings]

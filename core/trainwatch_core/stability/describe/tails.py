@@ -10,6 +10,7 @@ from trainwatch_core.stability.describe.curve import Curve, doubt, extra_sigmas
 _AMONG, _FEWEST = 4096, 16
 _RANK = 3  # the third largest jump stands for the tail, so that an earlier real spike does not lengthen it
 _LIGHT_REACH, _HEAVY_REACH = 2.5, 15  # times that jump
+_BY_CHANCE = 1.2  # times what normal noise gives, which that jump may be with a light tail too
 _SIGMAS_TO_P90 = 1.28
 
 
@@ -35,5 +36,5 @@ def _chance_ratio(curve: Curve, count: int, sigmas: float) -> float:
     # An excursion of many samples counts once.
     large = np.sort(np.where(np.r_[0, jumps[:-1]] < jumps / 2, jumps, 0))[-_RANK]
     heaviness = np.nan_to_num(large / (noise * NormalDist().inv_cdf(1 - (_RANK - 0.5) / len(jumps))))
-    times = np.clip(_LIGHT_REACH * doubt(count) * heaviness**4, _LIGHT_REACH, _HEAVY_REACH)
+    times = np.clip(_LIGHT_REACH * doubt(count) * (heaviness / _BY_CHANCE) ** 5, _LIGHT_REACH, _HEAVY_REACH)
     return float(max(np.exp((sigmas + extra_sigmas(count)) * doubt(count) * noise), 1 + times * np.expm1(large)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from trainwatch_core.common.arrays import Floats, Ints
 from trainwatch_core.stability.describe.attempt import Attempt
-from trainwatch_core.stability.describe.shifts import rises_from_best
+from trainwatch_core.stability.describe.rises import rises_from_best
 from trainwatch_core.stability.evidence import Wording
 from trainwatch_core.stability.finding import Finding
 from trainwatch_core.stability.kinds import KINDS
@@ -36,16 +36,15 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
     may_be_averaged = is_loss and not is_held_out and not attempt.is_by_epoch
     is_dense = not is_held_out and not attempt.is_sparse(curve)
 
-    def stakes(readings: Ints) -> Floats:
-        """A loss matters by its ratio, unless it is next to nothing. A score matters by what it has gained."""
-        sizes, gains = np.abs(curve.levels[readings]), curve.gains(readings)
-        return np.maximum(sizes, gains / 3) if is_loss else np.maximum(sizes / 2, curve.start - curve.levels[readings])
+    def stakes(origins: Ints, readings: Ints) -> Floats:
+        """A loss matters by its ratio, and a score by what it has gained."""
+        if is_loss:
+            return curve.size_at_stake(origins, readings)
+        return np.maximum(np.abs(curve.levels[origins]) / 2, curve.start - curve.levels[origins])
 
     def find_since(since: int) -> Iterator[Finding]:
-        for shift in rises_from_best(
-            curve, lambda readings: least * stakes(readings), since, may_be_averaged, is_dense
-        ):
-            stake = float(stakes(np.array([shift.origin]))[0])
+        for shift in rises_from_best(curve, lambda *at: least * stakes(*at), since, may_be_averaged, is_dense):
+            stake = float(stakes(np.array(shift.origin), curve.reading_before(np.array(shift.raised + 1))))
             kind, wording = _kind(attempt, metric)
             if curve.inherited and shift.first <= curve.inherited:
                 wording = replace(wording, advice=KINDS["resume_jump"].advice)

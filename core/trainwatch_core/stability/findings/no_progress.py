@@ -22,11 +22,12 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
     curve = attempt.curve(metric)
     if attempt.is_resumed:
         return
-    moved = curve.first_review("moved", lambda sample: _has_moved(attempt, metric, sample))
-    raised = curve.first_review(
-        "stuck", lambda sample: (moved is not None and sample >= moved) or _can_tell(attempt, metric, sample)
-    )
-    if raised is None or (moved is not None and raised >= moved):
+    percent_since = attempt.percent_since(metric) if attempt.is_held_out(metric) else None
+    moved = curve.first_review(("moved", percent_since), lambda sample: _has_moved(attempt, metric, sample))
+    limit = len(curve) if moved is None else moved
+    known = 0 if percent_since is None else curve.count_before(percent_since) - 1
+    raised = curve.first_review("stuck", lambda sample: sample >= limit or _can_tell(attempt, metric, sample), known)
+    if raised is None or raised >= limit:
         return
     began = curve.key(0)
     if moved is None:
@@ -62,7 +63,8 @@ def _has_moved(attempt: Attempt, metric: str, sample: int) -> bool:
     elif attempt.shows_no_skill(
         metric, progress.level
     ):  # it stands alone: the loss may fall though nothing of use is learnt
-        return progress.gain > _LEAST_GAIN and curve.scale.higher_is_better
+        whole = 100 if attempt.percent_since(metric) else 1
+        return progress.gain > _LEAST_GAIN * whole and curve.scale.higher_is_better
     else:
         has_moved = progress.gain > max(progress.spread / 2, _LEAST_GAIN_ELSEWHERE * abs(progress.level))
     return has_moved or _others_have_learnt(attempt, metric, curve.key(sample) - 1)

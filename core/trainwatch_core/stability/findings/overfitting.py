@@ -7,7 +7,7 @@ import numpy as np
 
 from trainwatch_core.common.arrays import Floats, Ints
 from trainwatch_core.stability.describe.attempt import Attempt
-from trainwatch_core.stability.describe.shifts import rises_from_best
+from trainwatch_core.stability.describe.rises import rises_from_best
 from trainwatch_core.stability.evidence import Wording
 from trainwatch_core.stability.finding import Effect, Finding
 from trainwatch_core.stability.shift_findings import afresh_where_explained, finding_of
@@ -22,8 +22,8 @@ _OVERFITS = Wording(
 def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
     curve, training = attempt.curve(metric), attempt.curve(attempt.roles.loss)
 
-    def least_rise(readings: Ints) -> Floats:
-        return attempt.thresholds.overfit_rise * np.maximum(np.abs(curve.levels[readings]), curve.gains(readings) / 3)
+    def least_rise(origins: Ints, readings: Ints) -> Floats:
+        return attempt.thresholds.overfit_rise * curve.size_at_stake(origins, readings)
 
     def find_since(since: int) -> Iterator[Finding]:
         for shift in rises_from_best(curve, least_rise, since) if len(training) else ():

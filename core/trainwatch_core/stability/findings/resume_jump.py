@@ -6,8 +6,9 @@ import numpy as np
 
 from trainwatch_core.stability.describe.attempt import Attempt
 from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, WIDEST_WINDOW
+from trainwatch_core.stability.describe.rises import chance_rise
 from trainwatch_core.stability.describe.samples import Span
-from trainwatch_core.stability.describe.shifts import Shift, chance_rise
+from trainwatch_core.stability.describe.shifts import Shift
 from trainwatch_core.stability.evidence import Wording
 from trainwatch_core.stability.finding import Finding
 
@@ -25,9 +26,8 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
         return
     origin = curve.reading_before(np.array([first]))
     base = float(curve.levels[origin[0]])
-    line = base + max(
-        _LEAST_JUMP * abs(base), float(chance_rise(curve, origin, origin, not attempt.is_sparse(curve))[0])
-    )
+    is_dense = not attempt.is_sparse(curve)
+    line = base + max(_LEAST_JUMP * abs(base), float(chance_rise(curve, origin, origin, is_dense, is_dense)[0]))
     shift = Shift(
         curve, int(origin[0]), base, first, first + FEWEST_SAMPLES, min(len(curve), first + 2 * WIDEST_WINDOW)
     )

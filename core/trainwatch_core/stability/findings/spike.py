@@ -7,7 +7,7 @@ import numpy as np
 from trainwatch_core.common.arrays import Floats, Ints, Mask
 from trainwatch_core.stability.context.plan import explanation
 from trainwatch_core.stability.describe.attempt import Attempt
-from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, WIDEST_WINDOW, Curve, doubt
+from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, OPENING, WIDEST_WINDOW, Curve, doubt
 from trainwatch_core.stability.describe.samples import MOST_EPISODES, Episode
 from trainwatch_core.stability.describe.tails import chance_ratios
 from trainwatch_core.stability.evidence import Wording
@@ -49,9 +49,11 @@ def _are_spikes(attempt: Attempt, curve: Curve, samples: Ints) -> Mask:
     readings = curve.reading_before(samples)
     levels = curve.levels[readings]
     rises = curve.values[samples] - levels
+    # The opening says little of the noise, but where a sample stands for many batches no luck is this large.
+    is_vast = (samples < OPENING) & (levels > 0) & (rises > _ALWAYS_LARGE / 2 * levels) & attempt.is_sparse(curve)
     found: Mask = (samples >= FEWEST_SAMPLES) & (rises > _least_rises(attempt, curve, levels))
     if not found.any():
-        return found
+        return is_vast
     samples, readings, levels, rises = samples[found], readings[found], levels[found], rises[found]
     sigmas = attempt.thresholds.spike_sigmas
     is_surprising = rises > sigmas * doubt(samples) * curve.noise(readings)
@@ -59,10 +61,12 @@ def _are_spikes(attempt: Attempt, curve: Curve, samples: Ints) -> Mask:
     # An average that starts afresh is one batch's loss, and its own opening showed how much those differ.
     opening = np.minimum(readings, _FIRST_BATCHES)
     one_batch = np.fmin(1 + _ROUGHNESS_TO_BATCH * curve.roughness(opening) / curve.levels[opening], _ONE_BATCH)
-    one_batch[readings < _FIRST_BATCHES] = _ONE_BATCH
-    reach = np.fmax(chance_ratios(curve, samples, sigmas), np.where(may_be_averaged, one_batch, 1))
+    reach = chance_ratios(curve, samples, sigmas)
+    reach = np.where(
+        readings < _FIRST_BATCHES, _ONE_BATCH * reach, np.fmax(reach, np.where(may_be_averaged, one_batch, 1))
+    )
     found[found] = is_surprising & ((levels <= 0) | (levels + rises > reach * levels))
-    return found
+    return found | is_vast
 
 
 def _has_proved_usual(attempt: Attempt, curve: Curve, sample: int, ratio: float) -> bool:

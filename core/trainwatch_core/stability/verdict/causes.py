@@ -16,11 +16,13 @@ from trainwatch_core.stability.verdict.departures import departure, lead_up, rat
 
 _MOST_LISTED = 3
 _MOST_BATCH_ITEMS = 256
+_LEAP, _LEAPS_AMONG = 100, 1024  # times the usual norm; samples
 
 _RATE_ROSE = Wording(
     "The learning rate had risen from {before} to {after}.",
     "Resume from before it with a lower peak learning rate, or a longer warm-up.",
 )
+_LEAPT = Wording("Before that the gradient norm had leapt a hundredfold {count:count} times, first at {key:step}.")
 _ONE_LAYER = Wording("Gradients went first in {layer}.")
 _ONE_LAYER_BEFORE = Wording("Gradients went first in {layer}, at {key:step}.")
 _SOME_LAYERS = Wording("Gradients went first in {layers}, all at {key:step}.")
@@ -41,6 +43,7 @@ _ALL_RANKS = Wording("All ranks went in the same step.")
 class Cause:
     since: int  # the earliest key at which anything is known to have been wrong
     rate: Evidence | None = None
+    leaps: Evidence | None = None
     layer: str | None = None
     layers: Evidence | None = None
     rank: int | None = None
@@ -51,7 +54,7 @@ class Cause:
     def told_in(self, alert: Alert) -> Alert:
         return replace(
             alert,
-            causes=(*alert.causes, *filter(None, (self.rate, self.layers, self.ranks))),
+            causes=(*alert.causes, *filter(None, (self.rate, self.leaps, self.layers, self.ranks))),
             layer=alert.layer or self.layer,
             batch=self.batch,
             rank=alert.rank if self.rank is None else self.rank,
@@ -69,6 +72,8 @@ def trace_cause(alert: Alert, run: Run) -> Cause:
         if departures := _layer_departures(layers, alert):
             layer, evidence = _first_layer(departures, len(layers), alert.began)
             cause = replace(cause, since=min(alert.began, *departures.values()), layer=layer, layers=evidence)
+    if alert.kind == "nonfinite" and len(leaps := _leaps_before(run, alert)) > 1:
+        cause = replace(cause, since=min(cause.since, leaps[0]), leaps=_LEAPT.of(count=len(leaps), key=leaps[0]))
     if alert.kind == "nonfinite" and (layer := _first_nonfinite_output(run, alert)):
         # After a build-up, the batch is not at fault.
         finding = _OUTPUT if cause.since < alert.began else _SUDDEN_OUTPUT
@@ -77,6 +82,17 @@ def trace_cause(alert: Alert, run: Run) -> Cause:
         rank, ranks = _first_rank(run, alert)
         cause = replace(cause, rank=rank, ranks=ranks)
     return replace(cause, batch=_batch(run, alert, cause.rank))
+
+
+def _leaps_before(run: Run, alert: Alert) -> list[int]:
+    """The keys at which the gradient norm leapt, and came down again."""
+    norms = run.series.get(run.roles.grad_norm or "")
+    if not norms:
+        return []
+    keys, values, began = lead_up(norms.view(), alert, _LEAPS_AMONG)
+    keys, values = keys[:began][np.isfinite(values[:began])], values[:began][np.isfinite(values[:began])]
+    is_high = values > _LEAP * np.quantile(values, 0.25) if len(values) else np.empty(0, bool)
+    return [int(key) for key in keys[1:][is_high[1:] & ~is_high[:-1]]]
 
 
 def _first_nonfinite_output(run: Run, alert: Alert) -> str | None:

@@ -12,6 +12,7 @@ from trainwatch_core.stability.alerts import RANK_OF, Alert, Severity
 from trainwatch_core.stability.kinds import KINDS
 
 _NEARBY_SAMPLES = 20
+_MAY_ECHO = ("odd_batch", "overflow_skip", "divergence")
 _PLACE_OF = {kind: place for place, kind in enumerate(KINDS)}
 
 
@@ -42,22 +43,28 @@ def without_echoes(alerts: list[Alert]) -> list[Alert]:
     """Leaves out what only repeats a graver alert, or one that says more."""
     troubles = [alert for alert in alerts if alert.severity != "info" and alert.metric]
 
-    def is_within(alert: Alert, other: Alert) -> bool:
-        return other.began <= alert.raised and (other.ended is None or alert.raised <= other.ended)
-
     def is_echo(alert: Alert) -> bool:
+        around = [other for other in troubles if other is not alert and _was_going_on(other, alert.raised)]
         if alert.kind == "odd_batch":  # while the loss is in trouble, every batch looks odd
-            return any(is_within(alert, other) for other in troubles)
+            return bool(around)
         if alert.kind == "overflow_skip":
-            return any(other.kind == "nonfinite" and is_within(alert, other) for other in troubles)
-        if alert.kind == "divergence" and alert.severity != "critical":
-            return any(
-                other.kind == "overfitting" and other.metric == alert.metric and is_within(alert, other)
-                for other in troubles
-            )
-        return False
+            return any(other.kind == "nonfinite" for other in around)
+        # One rise of one metric may be found by two rules.
+        rises = (other for other in around if other.kind in ("divergence", "overfitting"))
+        return any(other.metric == alert.metric and _says_more(other, alert) for other in rises)
 
-    return [alert for alert in alerts if not is_echo(alert)]
+    return [alert for alert in alerts if alert.kind not in _MAY_ECHO or not is_echo(alert)]
+
+
+def _was_going_on(alert: Alert, key: int) -> bool:
+    return alert.began <= key and (alert.ended is None or key <= alert.ended)
+
+
+def _says_more(alert: Alert, other: Alert) -> bool:
+    def weight(one: Alert) -> tuple[int, bool, int, int]:
+        return RANK_OF[one.severity], one.kind == "overfitting", -one.raised, -one.number
+
+    return weight(alert) > weight(other)
 
 
 def number_incidents(alerts: list[Alert], loss_keys: Ints) -> list[Alert]:

@@ -53,27 +53,30 @@ def case_of(attempt: Attempt, finding: Finding) -> Case:
     # Validation cannot speak against a spike that was over before it ran.
     if disputing and (finding.kind != "loss_spike" or ended is None or attempt.is_reward(disputing.metric)):
         return Case(finding, is_disputed=True, remark=_words(_DISPUTES, disputing))
-    was_a_dip = not attempt.is_loss(metric) and not (attempt.is_held_out(metric) and finding.checkups)
-    return Case(
-        finding,
-        is_everyday=ended is not None
-        and (was_a_dip or attempt.is_reward(metric) or (metric != attempt.roles.loss and not finding.checkups)),
-    )
+    return Case(finding, is_everyday=ended is not None and _is_everyday_once_healed(attempt, finding))
+
+
+def _is_everyday_once_healed(attempt: Attempt, finding: Finding) -> bool:
+    """Rewards and training scores dip all the time. Validation does too, but not far and for long."""
+    metric = finding.metric or ""
+    if attempt.is_held_out(metric) and not attempt.is_reward(metric):
+        return not finding.checkups
+    return metric != attempt.roles.loss
 
 
 def _proof_of_loss(attempt: Attempt, finding: Finding, checkup: Checkup) -> Evidence | None:
     metric, said = finding.metric or "", testimony(attempt, finding, checkup.key, checkup.is_sudden)
-    is_total, is_training = checkup.harm >= TOTAL_HARM, metric == attempt.roles.loss
     if said.disputing or (said.is_awaited and checkup.harm < FAR_BEYOND_UNTRAINED):
         return None
-    # A rate that cycles, and is not logged, makes every metric worse for a while. And validation alone goes bad in
-    # every run that overfits.
+    if checkup.harm >= TOTAL_HARM:
+        if said.agreeing:
+            return _words(_AGREES, said.agreeing)
+        return _ALL_LOST.of() if metric == attempt.roles.loss else None
+    if said.agreeing is None or attempt.is_held_out(metric):  # validation alone goes bad in every run that overfits
+        return None
+    # A rate that cycles, and is not logged, makes every metric a little worse for a while.
     has_outlasted_a_cycle = checkup.key - finding.span.began >= _LONGER_THAN_A_CYCLE * step_of(finding.span.began)
-    if said.agreeing and (
-        is_total or (not attempt.is_held_out(metric) and (said.agreeing.is_strong or has_outlasted_a_cycle))
-    ):
-        return _words(_AGREES, said.agreeing)
-    return _ALL_LOST.of() if is_total and is_training else None
+    return _words(_AGREES, said.agreeing) if said.agreeing.is_strong or has_outlasted_a_cycle else None
 
 
 def alert_of(case: Case) -> Alert | None:

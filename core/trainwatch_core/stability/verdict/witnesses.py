@@ -39,7 +39,7 @@ def testimony(attempt: Attempt, finding: Finding, key: int, is_sudden: bool) -> 
     roles, accused, began = attempt.roles, finding.metric or "", finding.span.began
     losses = [name for name in (roles.loss, roles.val_loss) if name and not attempt.may_rise(name)]
     witnesses = [name for name in (*roles.scores, *losses) if _signal(attempt, name) != _signal(attempt, accused)]
-    # That grows with the values, even before the reward shows any gain.
+    # A value loss creeps up with the values, even before the reward shows any gain.
     may_be_a_value_loss = attempt.is_loss(accused) and not is_sudden
     worse, holding, is_awaited = [], [], False
     for name in witnesses:
