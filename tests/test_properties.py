@@ -133,9 +133,12 @@ def test_alerts_are_causal(rows, share):
 
     def raised(run):
         alerts = [alert for alert in run.alerts if alert.raised <= now and alert.kind != "overflow_skip"]
-        return [(alert.kind, alert.began, alert.raised) for alert in alerts]
+        return {(alert.kind, alert.began, alert.raised) for alert in alerts}
 
-    assert raised(early) == raised(read_text(lines(rows)))
+    then, later = raised(early), raised(read_text(lines(rows)))
+    # A rise that only repeated another alert is shown after all if it turns critical.
+    assert then <= later
+    assert {kind for kind, _, _ in later - then} <= {"divergence"}
 
 
 @settings(max_examples=50)

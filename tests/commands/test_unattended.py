@@ -107,7 +107,7 @@ def test_keep_going_outlives_an_ended_run_and_a_failed_one(tmp_path):
     with subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as watcher:
         watcher.stdout.readline()
         for name in ("first", "second"):
-            append(tmp_path / f"{name}.jsonl", numbered([1, 2]) + '{"step": 3, "loss": NaN}\n')
+            append(tmp_path / f"{name}.jsonl", numbered([1, 2]) + numbered(range(3, 8), loss="NaN"))
             next(line for line in watcher.stdout if "CRITICAL" in line and name in line)
         watcher.terminate()
         assert watcher.wait(60) == 143

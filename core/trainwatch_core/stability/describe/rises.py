@@ -36,6 +36,8 @@ def rises_from_best(
     The best is looked for from sample `since` on.
     """
     readings = np.flatnonzero(curve.seen - window_at(curve.seen) >= since)
+    if not len(readings):
+        return
     levels = curve.levels[readings]
     if not (levels - np.minimum.accumulate(levels) > least_rise(readings[_origins(levels)], readings)).any():
         return  # as in most runs, and then no noise need be measured

@@ -52,7 +52,7 @@ class Shift:
         level, reading = self.level_at(sample), self.curve.reading_before(np.array([sample + 1]))
         error = float(self.curve.noise(reading)[0] / np.sqrt(window_at(self.curve.seen[self.origin])))
         is_few = sample - self.first < OPENING  # the rise itself would pass for noise
-        return is_few or self.base <= 0 or bool(np.log(level / self.base) > LEVEL_SIGMAS * error / level)
+        return is_few or min(self.base, level) <= 0 or bool(np.log(level / self.base) > LEVEL_SIGMAS * error / level)
 
     @property
     def level(self) -> float:

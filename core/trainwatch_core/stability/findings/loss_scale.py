@@ -19,11 +19,15 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
 
     def is_low(samples: Ints) -> Mask:
         scales = curve.values[samples]
-        return (scales <= 1) & (scales * _FALL <= np.maximum.accumulate(curve.levels)[curve.reading_before(samples)])
+        return (
+            (scales > 0)
+            & (scales <= 1)
+            & (scales * _FALL <= np.maximum.accumulate(curve.levels)[curve.reading_before(samples)])
+        )
 
     for episode in curve.episodes(curve.where("low", is_low), calm=16):
         best = float(curve.levels[: curve.reading_before(np.array(episode.first)) + 1].max())
-        first = int(np.flatnonzero(curve.values[: episode.first] >= best / 4)[-1]) + 1
+        first = int(np.flatnonzero(curve.values[: episode.first] >= best / 4).max(initial=-1)) + 1
         evidence = _RAN_DOWN.of(best=best, now=float(curve.values[episode.first : episode.stop].min()))
         effect: Effect = "harmless" if episode.is_over else "real"
         yield Finding("loss_scale", metric, curve.span_of(episode._replace(first=first)), evidence, effect)

@@ -26,8 +26,8 @@ _SPIKE, _SPIKE_AND_PEAK = Wording(f"{_SPIKED}."), Wording(f"{_SPIKED}, and peake
 
 def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
     curve = attempt.curve(metric)
-    spikes = curve.where("spike", lambda samples: _are_spikes(attempt, curve, samples))
-    place = 0
+    spikes = curve.where(("spike", attempt.is_sparse(curve)), lambda samples: _are_spikes(attempt, curve, samples))
+    place = int(spikes.searchsorted(curve.inherited))
     for _ in range(MOST_EPISODES):
         if place == len(spikes):
             return
@@ -81,6 +81,7 @@ def _finding(attempt: Attempt, metric: str, sample: int) -> tuple[Finding, int]:
     curve = attempt.curve(metric)
     reading = curve.reading_before(np.array([sample]))
     level, value, noise = float(curve.levels[reading[0]]), float(curve.values[sample]), float(curve.noise(reading)[0])
+    noise = float(np.nan_to_num(noise))  # unknown among the first samples
     calm_below = level + max(float(_least_rises(attempt, curve, curve.levels[reading])[0]) / 2, 3 * noise)
     stop = curve.first_calm(sample, lambda values: values <= calm_below, _CALM_SAMPLES)
     peak = float(curve.values[sample:stop].max())
@@ -90,7 +91,7 @@ def _finding(attempt: Attempt, metric: str, sample: int) -> tuple[Finding, int]:
         metric,
         curve.span_of(Episode(sample, sample, stop or 0, stop is not None)),
         wording.of(first=value, peak=peak, usual=level, spread=2 * noise),
-        "harmless" if stop and _has_proved_usual(attempt, curve, sample, peak / level) else "real",
+        "harmless" if stop and _has_proved_usual(attempt, curve, sample, float(np.divide(peak, level))) else "real",
         explanation=explanation(attempt, curve, sample, sample, harm_of(attempt, metric, level, value)),
         is_shift=True,
     )

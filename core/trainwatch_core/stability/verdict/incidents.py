@@ -61,10 +61,8 @@ def _was_going_on(alert: Alert, key: int) -> bool:
 
 
 def _says_more(alert: Alert, other: Alert) -> bool:
-    def weight(one: Alert) -> tuple[int, bool, int, int]:
-        return RANK_OF[one.severity], one.kind == "overfitting", -one.raised, -one.number
-
-    return weight(alert) > weight(other)
+    is_first = alert.kind == "overfitting" or (alert.raised, alert.number) < (other.raised, other.number)
+    return is_first and other.severity != "critical"
 
 
 def number_incidents(alerts: list[Alert], loss_keys: Ints) -> list[Alert]:
