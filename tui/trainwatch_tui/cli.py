@@ -23,6 +23,7 @@ COMMANDS = {
     "inspect": "report on a model, adapter or data file",
     "diff": "compare two models, or two data sets",
     "export": "write logs as one tidy Parquet or CSV table",
+    "mcp": "serve the commands that only read to a coding agent",
 }
 
 

@@ -7,6 +7,8 @@ from trainwatch_core.stability.alerts import RANK_OF, Health
 from trainwatch_core.watch.views import RunView
 
 _RECENT_SECONDS = 120
+_DAY_SECONDS = 86_400
+_EARLIEST_DATE = 1e9  # a clock below this counts from the start of the run
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,24 @@ def triage(runs: Sequence[RunView], now: float) -> Triage:
             others.append(run)
 
     def recency(run: RunView) -> float:
-        return -now if is_running(run, now) else -(run.last_write or 0)
+        return -now if is_running(run, now) else -(last_active(run) or 0)
 
     in_need.sort(key=lambda run: (-RANK_OF[run.health], run.state == "finished", recency(run)))
     return Triage(in_need, running, sorted(others, key=recency))
 
 
+def last_active(run: RunView) -> float | None:
+    """A log that was copied is newer than its run. Its own dates may be in another time zone, hence the day."""
+    if run.clock and run.last_write and not run.has_grown:
+        is_copy = _EARLIEST_DATE < run.clock.high < run.last_write - _DAY_SECONDS
+        return run.clock.high if is_copy else run.last_write
+    return run.last_write
+
+
 def is_running(run: RunView, now: float) -> bool:
     """A log that is read only once is never seen to grow, so a recent write has to do."""
-    is_recent = run.last_write is not None and now - run.last_write <= max(_RECENT_SECONDS, run.grace)
+    active = last_active(run)
+    is_recent = active is not None and now - active <= max(_RECENT_SECONDS, run.grace)
     return run.state == "live" or (run.state == "unknown" and is_recent)
 
 

@@ -3,15 +3,17 @@
 import re
 
 _EXPORT_HEADER = b'"run","step","time","metric","value"\n'
+_BRIEF_OPENING = r"[A-Z]+: [\d,]+ runs?, "
 _REPORT_OPENINGS = (
     r'\{\n  "schema": \d+,',  # --json
     r"\S.*  \w+ · (?:.* · )?(?:step \d|no steps yet)",  # `check` of one run
     r" *run +verdict +state\b",  # and of several
     r"[\d,]+ (?:of [\d,]+ )?(?:\w+ )?runs?\b.* by\b|Needs attention\n",  # `compare`
-    r"(?:OK|UNSURE|WARNING|CRITICAL|WAITING|READING): [\d,]+ runs?\b",  # `check --brief`
+    _BRIEF_OPENING,
 )
 _FOLLOWED_LINES = r"(?:(?:WARNING|CRITICAL|trainwatch-tui:) .*\n)*"  # `check --follow` prints these before its report
 _REPORT = re.compile(f"{_FOLLOWED_LINES}(?:{'|'.join(_REPORT_OPENINGS)})".encode())
+_BRIEF = re.compile(f"{_FOLLOWED_LINES}{_BRIEF_OPENING}(?:.*\n)+Left out: .*\n?".encode())
 
 
 def is_export(head: bytes) -> bool:
@@ -21,3 +23,8 @@ def is_export(head: bytes) -> bool:
 
 def opens_with_a_report(head: bytes) -> bool:
     return _REPORT.match(head) is not None
+
+
+def is_only_a_brief(head: bytes) -> bool:
+    """What `check --brief` prints has steps and losses in prose, so it would even pass for a job with metrics."""
+    return _BRIEF.fullmatch(head) is not None

@@ -12,7 +12,7 @@ from trainwatch_core.common import limits
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.logs import Log, absolute
-from trainwatch_core.discovery.own_outputs import is_export, opens_with_a_report
+from trainwatch_core.discovery.own_outputs import is_export, is_only_a_brief, opens_with_a_report
 from trainwatch_core.discovery.states import NewestStates
 from trainwatch_core.formats.base import Format
 from trainwatch_core.formats.registry import HEAD_BYTES
@@ -178,6 +178,8 @@ class Walker:
             self._exports.add(path)
         elif opens_with_a_report(head):
             self._reports.add(path)
+            if is_only_a_brief(head):
+                return
         is_whole = size <= len(head)
         kind = format_in(head if is_whole else head[: head.rfind(b"\n") + 1] or head)
         if not is_whole and (kind is None or kind.is_console):

@@ -1,6 +1,7 @@
 """`check --follow`: when to stop watching, and with what verdict."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.watch.alarms import Alarms
@@ -9,9 +10,13 @@ from trainwatch_core.watch.hooks import Hooks
 from trainwatch_core.watch.session import Session
 from trainwatch_core.watch.views import RunView, Snapshot
 
+Ending = Literal["incident", "end", "limit"]
+
 
 class UnattendedWatch:
-    def __init__(self, session: Session, hooks: Hooks, fail_on: str, keeps_going: bool) -> None:
+    def __init__(
+        self, session: Session, hooks: Hooks, fail_on: str, keeps_going: bool, seconds: float | None = None
+    ) -> None:
         self.has_failed = False
         self.failed_before: list[str] = []  # the runs whose trouble was all written before the watching began
         self._session = session
@@ -19,9 +24,18 @@ class UnattendedWatch:
         self._alarms = Alarms(fail_on)
         self._keeps_going = keeps_going
         self._began = session.clock()
+        self._seconds = seconds
+        self._is_out_of_time = False
         process = session.process
         self._process = process if process and process.started is not None else None
         self._came_too_late = process is not None and self._process is None
+
+    @property
+    def ending(self) -> Ending:
+        """Why the updates have stopped."""
+        if self.has_failed or self.failed_before:
+            return "incident"
+        return "limit" if self._is_out_of_time else "end"
 
     def updates(self) -> Iterator[Update]:
         session = self._session
@@ -31,6 +45,9 @@ class UnattendedWatch:
             yield update
             self.has_failed |= bool(update.alarms)
             if self._is_over(update.snapshot):
+                break
+            if self._seconds is not None and session.clock() - self._began >= self._seconds:
+                self._is_out_of_time = True
                 break
         session.checker.waits = True
         session.schedule.search_soon()
@@ -46,7 +63,7 @@ class UnattendedWatch:
         if self._keeps_going or snapshot.loaded is not None:
             return False
         if self._process:
-            return self._process.has_gone(now)
+            return self._process.has_gone(now) or (self.has_failed and self._seconds is not None)
         if self.has_failed or self._came_too_late or self._session.has_ended:
             return True
         if any(self._has_old_trouble(run) and not self._may_be_confirmed(run, now) for run in snapshot.runs):

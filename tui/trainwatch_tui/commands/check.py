@@ -1,8 +1,11 @@
 """`trainwatch-tui check`."""
 
 import argparse
+import math
 import signal
 import sys
+import time
+from contextlib import suppress
 from typing import TextIO
 
 from trainwatch_core.common import strict_json
@@ -11,7 +14,7 @@ from trainwatch_core.common.text import printable
 from trainwatch_core.stability.alerts import RANK_OF
 from trainwatch_core.watch.hooks import Hooks
 from trainwatch_core.watch.session import Session
-from trainwatch_core.watch.unattended import UnattendedWatch
+from trainwatch_core.watch.unattended import Ending, UnattendedWatch
 from trainwatch_core.watch.views import Snapshot
 from trainwatch_tui import terminal
 from trainwatch_tui.commands.options import (
@@ -23,11 +26,20 @@ from trainwatch_tui.commands.options import (
     session_from,
 )
 
+_ENDINGS = {
+    "incident": "Returned at an incident.",
+    "end": "Returned at the end of the job.",
+    "limit": "Returned at the time limit.",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print the report as JSON")
+    form.add_argument("--brief", action="store_true", help="print at most 2,000 characters, as for a coding agent")
     parser.add_argument("--follow", action="store_true", help="keep watching, until an alert reaches --fail-on")
+    parser.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="with --follow: return after this long")
     lifetime = parser.add_mutually_exclusive_group()
     lifetime.add_argument("--pid", type=_process_id, help="with --follow: watch for as long as this process lives")
     lifetime.add_argument("--keep-going", action="store_true", help="with --follow: never exit")
@@ -41,26 +53,33 @@ def run(arguments: argparse.Namespace) -> int:
         return _follow(arguments)
     if arguments.on_alert or arguments.webhook:
         raise TrainwatchError("--on-alert and --webhook need --follow; without it, use the exit status")
-    if arguments.pid or arguments.keep_going:
-        raise TrainwatchError("--pid and --keep-going need --follow")
+    if arguments.pid or arguments.keep_going or arguments.timeout is not None:
+        raise TrainwatchError("--pid, --keep-going and --timeout need --follow")
     snapshot = read_once(arguments)
-    _report(snapshot, arguments.json)
+    _report(snapshot, arguments)
     return int(RANK_OF[snapshot.verdict] >= RANK_OF[arguments.fail_on])
 
 
-def _report(snapshot: Snapshot, as_json: bool) -> None:
-    if as_json:
-        print(strict_json.dumps(snapshot.to_json(), indent=2))
+def _report(snapshot: Snapshot, arguments: argparse.Namespace, ending: Ending | None = None) -> None:
+    remark = _ENDINGS[ending] if ending and arguments.timeout is not None else ""
+    if arguments.json:
+        print(strict_json.dumps(snapshot.to_json() | ({"returned_at": ending} if ending else {}), indent=2))
+    elif arguments.brief:
+        from trainwatch_tui.brief import brief
+
+        print(brief(snapshot, time.time(), remark))
     else:
         from trainwatch_tui.report import print_report
 
         print_report(snapshot)
+        if remark:
+            print(remark)
 
 
 def _follow(arguments: argparse.Namespace) -> int:
     hooks = Hooks(arguments.on_alert, arguments.webhook)
     session = session_from(arguments, following=True)
-    output = sys.stderr if arguments.json else sys.stdout
+    output = sys.stderr if arguments.json or arguments.brief else sys.stdout
     terminal.exit_on_signals(signal.SIGTERM)
     session.open(arguments.sources)
     try:
@@ -80,12 +99,12 @@ def _follow(arguments: argparse.Namespace) -> int:
 
 def _watch(session: Session, hooks: Hooks, arguments: argparse.Namespace, output: TextIO) -> bool:
     """Whether a run has failed."""
-    watch = UnattendedWatch(session, hooks, arguments.fail_on, arguments.keep_going)
+    watch = UnattendedWatch(session, hooks, arguments.fail_on, arguments.keep_going, arguments.timeout)
     _print_updates(watch, session, output)
     failed = watch.has_failed or bool(watch.failed_before)
     if not failed and session.view().problems:
         raise TrainwatchError(session.view().problems[0])
-    _report(session.view(), arguments.json)
+    _report(session.view(), arguments, watch.ending)
     if not failed and RANK_OF[session.view().verdict] >= RANK_OF[arguments.fail_on]:
         print("That trouble is from before the watching began, so the exit status is 0.", file=output)
     sys.stdout.flush()
@@ -116,6 +135,13 @@ def _process_id(text: str) -> int:
     if not (text.isdecimal() and 0 < int(text) < 1 << 31):
         raise argparse.ArgumentTypeError(f"expected a process id, not {text!r}")
     return int(text)
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
 
 
 def _complain(messages: list[str]) -> None:

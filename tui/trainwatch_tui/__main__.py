@@ -1,0 +1,7 @@
+"""`python -m trainwatch_tui`."""
+
+import sys
+
+from trainwatch_tui.cli import main
+
+sys.exit(main())
