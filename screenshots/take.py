@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import inspectors
@@ -18,17 +20,18 @@ from trainwatch_tui.picture import take_picture
 from trainwatch_tui.state import ViewState
 
 HERE = Path(__file__).resolve().parent
+TRAINER = HERE.parent / "examples" / "train.py"
 LARGE, MEDIUM = (150, 42), (110, 32)
 
 
 def train(folder: str, *flags: str) -> str:
     Path(folder).mkdir(parents=True)
-    subprocess.run([sys.executable, HERE.parent / "examples" / "train.py", *flags], cwd=folder, check=True)
+    subprocess.run([sys.executable, TRAINER, *flags], cwd=folder, check=True)
     return folder
 
 
-def save(name: str, sources: list[str], size: tuple[int, int], *keys: str, **options) -> None:
-    session = Session(Config(), following=False)
+def save(name: str, sources: list[str], size: tuple[int, int], *keys: str, following: bool = False, **options) -> None:
+    session = Session(Config(), following)
     session.open(sources)
     snapshot = session.read_to_end()
     session.close()
@@ -46,6 +49,32 @@ def of_a_blow_up() -> None:
     save("small", blown, (80, 24))
     save("layers", blown, MEDIUM, "3")
     save("alerts", blown, LARGE, "2")
+
+
+@contextlib.contextmanager
+def training(folder: str, *flags: str) -> Iterator[subprocess.Popen]:
+    """With its output in a file, as a scheduler would leave it. It is killed on leaving."""
+    Path(folder).mkdir(parents=True)
+    with Path(folder, "train.log").open("w") as output:
+        job = subprocess.Popen([sys.executable, TRAINER, *flags], cwd=folder, stdout=output, stderr=output)
+    try:
+        yield job
+    finally:
+        job.kill()
+        job.wait()
+
+
+def of_a_project() -> None:
+    """The morning after: two runs finished, one blew up, one had a typo, and one is still going."""
+    train("project/baseline", "--steps", "300")
+    train("project/low-lr", "--steps", "300", "--lr", "3e-4")
+    train("project/overnight", "--steps", "260", "--blow-up", "180")
+    with training("project/typo", "--lr=-3e-3") as job:
+        job.wait()
+    with training("project/long", "--steps", "3000", "--batch-size", "16") as job:
+        while job.poll() is None and not any(Path("project/long").rglob("*500*")):
+            time.sleep(1)
+        save("home", ["project"], (100, 26), following=True, tab="runs", label="project")
 
 
 def of_a_sweep() -> None:
@@ -67,7 +96,7 @@ def of_files() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"blow-up": of_a_blow_up, "sweep": of_a_sweep, "files": of_files}
+    parts = {"home": of_a_project, "blow-up": of_a_blow_up, "sweep": of_a_sweep, "files": of_files}
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for part in sys.argv[1:] or parts:
             parts[part]()

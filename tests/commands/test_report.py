@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 from watching import command, healthy, lines, rows_of
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+TRACEBACK = "Traceback (most recent call last):\n  File \"train.py\", line 8\nKeyError: 'lables'\n"
 MARKUP = "<img src=x onerror=alert(1)></pre><script>alert(2)</script>"
 
 
@@ -78,3 +79,24 @@ def test_a_log_is_never_overwritten_by_its_report(tmp_path):
     (log := tmp_path / "run.html").write_text(text := lines(rows_of(loss=healthy(20)[0])))
     assert command("report", log, "-o", log).returncode == 2
     assert log.read_text() == text
+
+
+def test_a_project_leads_with_what_needs_attention_and_is_ranked_as_asked(opened, tmp_path):
+    for name, scale in (("a", 1), ("b", 2)):
+        (folder := tmp_path / "project" / name).mkdir(parents=True)
+        rows = rows_of(loss=scale * healthy(60)[0], val_accuracy=np.linspace(0.1, 0.4 * scale, 60))
+        (folder / "metrics.jsonl").write_text(lines(rows))
+    (tmp_path / "project" / "c").mkdir()
+    (tmp_path / "project" / "c" / "train.log").write_text(TRACEBACK)
+    page = opened(tmp_path / "project", "--by", "val_accuracy")
+    assert page.locator(".causes td").all_inner_texts() == ["c", "crashed", "KeyError: 'lables'"]
+    assert page.locator(".board td:nth-child(2)").all_inner_texts() == ["b", "a", "c"]
+
+
+def test_trouble_that_is_over_is_not_the_badge_of_the_run(opened, tmp_path):
+    loss = healthy(200)[0]
+    rows = [*rows_of(loss=np.r_[loss[:100], np.full(40, np.nan)]), *rows_of(first=91, loss=loss[90:])]
+    (tmp_path / "run.jsonl").write_text(lines(rows))
+    page = opened(tmp_path / "run.jsonl")
+    assert page.locator(".badge").all_text_contents()[0] == "ok"
+    assert "Nothing is wrong now" in page.content() and page.locator(".incident").count() == 1

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -40,3 +42,10 @@ def test_a_probe_warns_and_names_its_layer_while_the_loss_is_fine(family, calm, 
 )
 def test_healthy_training_is_quiet(family, values):
     assert judged(family, values, values).verdict == "ok"
+
+
+def test_an_attention_alert_quotes_values_that_were_logged_at_their_steps():
+    logits = np.r_[np.arange(1.0, 41), np.full(40, 900.0)]
+    (alert,) = judge(loss=healthy(80)[0], **{"layer_attention_logit/blocks.1": logits}).alerts
+    quoted = re.findall(r"([\d.]+) at step (\d+)", alert.message)
+    assert len(quoted) == 2 and all(float(value) == logits[int(step) - 1] for value, step in quoted)

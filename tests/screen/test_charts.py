@@ -10,6 +10,7 @@ from trainwatch_core.charts.plot import AxisMark, draw
 from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.charts.viewport import Viewport
 from trainwatch_core.common.text import number
+from trainwatch_core.postmortem.svg import figure
 from trainwatch_core.runs.series import Series
 
 
@@ -54,6 +55,19 @@ def test_one_spike_and_one_nan_among_a_million_show(million):
     assert plot.clipped_high == 1e6
     assert Ruler().most_striking(series, plot.span_at(top.index("↑"))) == 250_000
     assert sparkline(series, 21).index("✕") == 15
+
+
+@pytest.mark.parametrize("peak", [2.6, 1e6])
+def test_only_a_spike_with_an_alert_has_an_alerts_colour(peak):
+    values = np.random.default_rng(0).normal(2, 0.02, 2000) + np.linspace(1, 0, 2000)
+    values[1500] = peak + 0.4
+
+    def has_alert_colour(marks):
+        plot = plot_of(series_of(values), marks=marks)
+        return any(ink in ("spike", "warning") for row in plot.rows[:-2] for _, ink in row)
+
+    assert has_alert_colour([AxisMark(1500, "▲", "warning")])
+    assert not has_alert_colour([AxisMark(200, "▲", "warning"), AxisMark(1500, "◆", "ok")])
 
 
 def test_a_huge_first_loss_does_not_flatten_the_curve():
@@ -117,3 +131,10 @@ def test_a_zoom_at_the_newest_step_follows_it():
     assert (view.visible((0, 100)), view.visible((0, 200))) == ((75, 100), (175, 200))
     assert view.panned(-1, (0, 100)).visible((0, 200)) == (50, 75)
     assert view.zoomed(1 / 8, (0, 100)).span is None
+
+
+def test_the_reports_axis_is_not_stretched_by_the_first_value():
+    curve = Curve("loss", series_of([9, *np.linspace(1, 0.5, 60)]), "curve0")
+    chart = figure("loss", [curve], [], Viewport(), (0, 60), (960, 300))
+    assert max(float(tick.text) for tick in chart.y_ticks) <= 1
+    assert chart.note == "reaches 9.00"

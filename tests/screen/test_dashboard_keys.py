@@ -85,9 +85,9 @@ async def test_pausing_freezes_the_charts_but_not_the_banner():
 async def test_a_metric_is_filtered_and_opened():
     async with app_of(demo_run(300)).run_test(size=(80, 24)) as pilot:
         text = await shown(pilot, "slash", *"acc", "enter", "enter")
-        assert "╭─ accuracy" in text
+        assert "╭─ val_accuracy" in text
         assert "grad_norm" not in text
-        assert "╭─ val_accuracy" in await shown(pilot, "down")
+        assert "╭─ accuracy" in await shown(pilot, "down")
         assert "╭─ grad_norm" in await shown(pilot, "escape")
 
 
@@ -255,3 +255,20 @@ async def test_a_resized_screen_is_the_one_that_would_have_opened_at_that_size(t
                 await shown(pilot)
             texts.append(await shown(pilot))
     assert texts[0] == texts[1]
+
+
+async def test_metrics_are_grouped_by_prefix_with_bookkeeping_last():
+    names = ["eval_runtime", "num_tokens", "loss", "completions/mean_terminated_length", "completions/min_length"]
+    app = app_of(judge(**{name: [3, 2, 1] for name in names}))
+    async with app.run_test(size=(150, 42)) as pilot:
+        side = "\n".join(line[105:] for line in (await shown(pilot)).splitlines())
+        places = [side.index(label) for label in ("loss", "completions/ ", " mean_terminated_length", "eval_runtime")]
+        assert places == sorted(places)
+        assert "╭─ completions/mean_terminated_length" in (await shown(pilot, "down", "enter")).splitlines()[3]
+
+
+async def test_a_longer_baseline_is_read_at_the_runs_own_step():
+    run = replace(judge(loss=[9, 8, 7]), baseline=judge(loss=[6, 5, 4, 3, 2, 1]))
+    async with app_of(run).run_test(size=(100, 30)) as pilot:
+        assert "baseline 4.00  loss 7.00" in await shown(pilot)
+        assert "step 2  baseline 5  loss 8" in await shown(pilot, "left", "left")

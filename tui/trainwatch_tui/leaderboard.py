@@ -30,9 +30,10 @@ def sort_columns(board: Leaderboard) -> dict[str, str]:
     settings = {
         f"/{key}": title for key, title in zip(board.columns, kept_distinct(board.columns, _WIDEST_TITLE), strict=True)
     }
-    of_kind = {"best_step": "at step"} if board.group_keys is None else {"spread": "spread", "runs": "runs"}
-    best = "best" if board.group_keys is None else "mean"
-    return {"best": best, **of_kind, "state": "state", "health": "health", **settings, "step": "step", "run": "run"}
+    standing = {"state": "state", "health": "health", **settings}
+    if board.group_keys is None:
+        return {"best": "best", **standing, "best_step": "best at", "step": "step", "run": "run"}
+    return {"best": "mean", "spread": "spread", "runs": "runs", **standing, "step": "step", "run": "run"}
 
 
 def family_heading(board: Leaderboard, width: int) -> list[Cells]:
@@ -85,16 +86,16 @@ def leaderboard_table(
 
     columns = [column("best", _best, _best_width(measured), need=9)]
     if board.group_keys is None:
-        columns.append(column("best_step", lambda entry: literal(_whole(entry.best_step), "quiet"), 7, need=1))
-        settings = [setting(key, need=8 if place < 3 else 3) for place, key in enumerate(board.columns)]
+        later = [setting(key, need=8 if place < 3 else 3) for place, key in enumerate(board.columns)]
+        later.append(column("best_step", lambda entry: literal(_whole(entry.best_step), "quiet"), 7, need=1))
     else:
         columns.append(column("spread", _spread, widest(map(_spread, measured), 8), need=8))
         columns.append(column("runs", lambda entry: str(len(entry.runs)), 4, need=5))
-        settings = [setting(key, need=0) for key in board.columns]
+        later = [setting(key, need=0) for key in board.columns]
     columns += [
         column("state", state, max((width_of(state(entry)) for entry in measured), default=0), need=10, right=False),
         column("health", _health, widest(map(wording.verdict, set(map(_claim, measured)))), need=9, right=False),
-        *settings,
+        *later,
         column("step", lambda entry: _whole(entry.run.step), 7, need=2),
     ]
 

@@ -5,6 +5,7 @@ from typing import TextIO
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import number, plural, printable
+from trainwatch_core.names.listing import is_routine
 from trainwatch_core.postmortem.claims import all_clear, claim_of
 from trainwatch_core.postmortem.incident import outcome, story
 from trainwatch_core.runs.series import SeriesView
@@ -74,7 +75,8 @@ def _heading(run: RunView) -> Cells:
 
 
 def _metric_lines(run: RunView, width: int) -> list[Cells]:
-    names = run.metric_names[:_MOST_METRICS]
+    telling = [name for name in run.metric_names if not is_routine(name)]
+    names = (telling or run.metric_names)[:_MOST_METRICS]
     if not names:
         return []
     spark_width = min(32, width // 4, max(len(run.metrics[name]) for name in names))

@@ -2,6 +2,7 @@
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import duration, number, printable
+from trainwatch_core.compare.triage import last_active
 from trainwatch_core.watch.alarms import Alarm
 from trainwatch_core.watch.views import RunView
 
@@ -35,9 +36,9 @@ def state_and_time(run: RunView, now: float) -> Cells:
     """With the time that is left, or how long ago it last wrote."""
     if run.seconds_left is not None:
         return [state(run), (f" {duration(run.seconds_left)} left", "quiet")]
-    if run.state == "live" or run.last_write is None:
+    if run.state == "live" or (active := last_active(run)) is None:
         return [state(run)]
-    largest_unit = duration(now - run.last_write).split()[0]
+    largest_unit = duration(now - active).split()[0]
     return [state(run), (f" {largest_unit} ago", "quiet")]
 
 

@@ -62,8 +62,9 @@ def pieces_of(curves: Sequence[Curve], span: Span, dots: int) -> list[Piece]:
 
 
 def draw_curves(
-    raster: Raster, pieces: list[Piece], scale: Scale, span: Span, kernel: float, gutter: int, rows: int
+    raster: Raster, pieces: list[Piece], scale: Scale, span: Span, kernel: float, gutter: int, rows: int, alerted: Mask
 ) -> None:
+    """`alerted` says of each column of cells whether an alert began there."""
     shape = 4 * rows, 2 * (raster.codes.shape[1] - gutter)
     bands, spikes, lines = [], [], []
     for piece in pieces:
@@ -71,10 +72,10 @@ def draw_curves(
         line, band, extremes = _dots(piece, scale, span, kernel, shape)
         bands.append((_cells(band), ink if piece.part.abandoned else f"{ink}-dim"))
         if not piece.part.abandoned:
-            spike_ink = (
-                f"strong {ink}" if len({other.curve.label for other in pieces}) > _MOST_CURVES_OF_A_RUN else "spike"
-            )
-            spikes.append((_cells(band & _spiking(band, line)), spike_ink))
+            spiking = _cells(band & _spiking(band, line))
+            spikes.append((spiking, ink))
+            if len({other.curve.label for other in pieces}) <= _MOST_CURVES_OF_A_RUN:
+                spikes.append((spiking * alerted, "spike"))
         # A cell has one colour, so under the line the band gives way, all but its outermost dots.
         cells = _cells(line)
         lines.append((np.where(cells > 0, cells | _cells(extremes), 0), ink))

@@ -10,6 +10,7 @@ from trainwatch_core.charts.columns import NONFINITE
 from trainwatch_core.charts.curves import Curve, Piece, draw_curves, pieces_of
 from trainwatch_core.charts.raster import Cells, Raster
 from trainwatch_core.charts.viewport import SMOOTHINGS, Span, Viewport
+from trainwatch_core.common.arrays import Mask
 
 _LEAST_GUTTER = 7
 
@@ -81,15 +82,25 @@ def draw(
             break
         gutter = needed
     raster, count = Raster(width, height), width - gutter
-    draw_curves(raster, pieces, scale, span, SMOOTHINGS[view.smoothing], gutter, rows)
+    alerted = _alerted_columns(marks, span, count)
+    draw_curves(raster, pieces, scale, span, SMOOTHINGS[view.smoothing], gutter, rows, alerted)
     _draw_y_axis(raster, ticks, scale, gutter, rows)
     if axis_rows:
         draw_x_axis(raster, span, view, gutter, rows, with_line=axis_rows == 2, marks=marks)
-    clipped = _mark_what_is_not_drawn(raster, pieces, scale, gutter, rows)
+    clipped = _mark_what_is_not_drawn(raster, pieces, scale, gutter, rows, alerted)
     if view.cursor is not None and (cell := cell_of(view.cursor, span, count)) is not None:
         for row in np.flatnonzero(raster.codes[:rows, gutter + cell] == ord(" ")).tolist():
             raster.write(row, gutter + cell, "│", "cursor")
     return Plot(raster.rows(), gutter, count, span, scale.log, *clipped)
+
+
+def _alerted_columns(marks: Sequence[AxisMark], span: Span, columns: int) -> Mask:
+    """With their neighbours, as a spike's peak may come a step after its beginning."""
+    alerted = np.zeros(columns, bool)
+    for mark in marks:
+        if mark.ink in ("warning", "critical") and (cell := cell_of(mark.place, span, columns)) is not None:
+            alerted[max(0, cell - 1) : cell + 2] = True
+    return alerted
 
 
 def _draw_y_axis(raster: Raster, ticks: list[Tick], scale: Scale, gutter: int, rows: int) -> None:
@@ -128,7 +139,7 @@ def draw_x_axis(
 
 
 def _mark_what_is_not_drawn(
-    raster: Raster, pieces: list[Piece], scale: Scale, gutter: int, rows: int
+    raster: Raster, pieces: list[Piece], scale: Scale, gutter: int, rows: int, alerted: Mask
 ) -> tuple[float | None, float | None]:
     """Marks values beyond the axis, and NaN and Inf. Returns the highest and lowest of the former."""
     above, below = [], []
@@ -137,9 +148,11 @@ def _mark_what_is_not_drawn(
         over, under = scale.share(piece.high) > 1 + 1e-9, scale.share(piece.low) < -1e-9
         above += piece.high[over].tolist()
         below += piece.low[under].tolist()
-        ink = "abandoned" if piece.part.abandoned else "warning"
+        ink = "abandoned" if piece.part.abandoned else piece.curve.ink
         for row, chosen, symbol in ((0, over, "↑"), (rows - 1, under, "↓")):
             raster.codes[row, cells[chosen]], raster.inks[row, cells[chosen]] = ord(symbol), raster.ink(ink)
+            if not piece.part.abandoned:
+                raster.inks[row, cells[chosen & alerted[cells - gutter]]] = raster.ink("warning")
     for piece in pieces:
         cells = gutter + piece.columns.places[piece.columns.nonfinite > 0] // 2
         raster.codes[0, cells], raster.inks[0, cells] = (

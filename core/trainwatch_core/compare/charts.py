@@ -8,6 +8,7 @@ from trainwatch_core import names
 from trainwatch_core.charts.plot import AxisMark
 from trainwatch_core.charts.ruler import Ruler, is_rising
 from trainwatch_core.charts.viewport import BY_STEP, BY_TIME, Viewport
+from trainwatch_core.names.listing import is_routine
 from trainwatch_core.stability.alerts import RANK_OF
 from trainwatch_core.stability.kinds import KINDS
 from trainwatch_core.watch.views import RunView
@@ -23,8 +24,6 @@ _LEADING = {
 }
 _MOST_LOSSES_ON_A_CHART = 4
 _MOST_PARTS_ON_A_CHART = 8
-_DATA = {"tokens", "samples", "examples"}
-_COUNTING = {"train", "num", "total", "seen", "input"}
 
 
 def default_charts(run: RunView) -> list[ChartOf]:
@@ -47,12 +46,7 @@ def reward_parts_chart(run: RunView) -> ChartOf:
 
 def _is_worth_a_chart(run: RunView, name: str) -> bool:
     series = run.metrics[name]
-    return series.low < series.high and not names.is_bookkeeping(name) and not _counts_data(name)
-
-
-def _counts_data(name: str) -> bool:
-    said = set(names.words(name))
-    return bool(said & _DATA) and said <= _DATA | _COUNTING
+    return series.low < series.high and not is_routine(name)
 
 
 def as_logged(charts: Sequence[ChartOf], run: RunView) -> list[ChartOf]:

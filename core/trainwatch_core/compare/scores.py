@@ -11,6 +11,7 @@ from trainwatch_core import names
 from trainwatch_core.common.arrays import Floats, Ints
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.inspection.checkpoints import Checkpoint
+from trainwatch_core.names.listing import is_routine
 from trainwatch_core.names.spelling import essence
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.runs.series import SeriesView
@@ -91,7 +92,7 @@ def objective_named(wanted: str, runs: Sequence[RunView]) -> Objective:
 def metrics_of(runs: Sequence[RunView]) -> list[str]:
     """Every metric of any run: those of validation first, and bookkeeping last."""
     known = dict.fromkeys(name for run in runs for name in run.metric_names)
-    return sorted(known, key=lambda name: (names.is_bookkeeping(name), not names.is_validation(name)))
+    return sorted(known, key=lambda name: (is_routine(name), not names.is_validation(name)))
 
 
 _scores: WeakKeyDictionary[RunView, dict[tuple[str | None, bool], Score | None]] = WeakKeyDictionary()

@@ -1,5 +1,6 @@
 """The shapes of a vector chart. Each column keeps its minimum and maximum, so no spike is lost."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from trainwatch_core.common.text import number
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 14, 12, 22
 _Y_TICKS = 5
 _PIXELS_A_TICK = 90
+_OPENING_SHARE = 0.1
 _FLATTENED_FROM = 30  # times the bulk's range; an outlier beyond it is marked at the edge, with its value
 
 
@@ -90,9 +92,13 @@ def figure(
 
 
 def _scale(pieces: list[Piece], log: bool | None) -> Scale:
-    """A page has more room than a terminal, so the axis reaches every value that leaves the rest readable."""
+    """A page has more room than a terminal, so the axis reaches every value that leaves the rest readable.
+
+    But not the first values: an untrained model's loss is no event, and would flatten all that came of it.
+    """
     bulk = scale_of(pieces, log)
-    shares = np.concatenate([bulk.share(side) for piece in pieces for side in (piece.low, piece.high)] or [np.empty(0)])
+    sides = [side[math.ceil(len(side) * _OPENING_SHARE) :] for piece in pieces for side in (piece.low, piece.high)]
+    shares = np.concatenate([bulk.share(side) for side in sides] or [np.empty(0)])
     shares = shares[np.abs(shares) < _FLATTENED_FROM]
     low, high = (bulk.low + share * (bulk.high - bulk.low) for share in (shares.min(initial=0), shares.max(initial=1)))
     return Scale(float(low), float(high), bulk.log) if abs(high) + abs(low) < (299 if bulk.log else 1e300) else bulk

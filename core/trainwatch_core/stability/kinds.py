@@ -148,7 +148,7 @@ KINDS = {
     ),
     "attention_collapse": Kind(
         "attention collapse",
-        "Normalise the queries and keys (QK norm), or resume from before it with a lower learning rate.",
+        "Resume from before it with a lower learning rate, or a longer warm-up.",
         chains=True,
     ),
     "activation_growth": Kind(

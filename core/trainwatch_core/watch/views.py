@@ -9,7 +9,8 @@ from typing import Literal
 from trainwatch_core.charts.ruler import is_rising
 from trainwatch_core.formats.transcript import Transcript
 from trainwatch_core.inspection.checkpoints import Checkpoint
-from trainwatch_core.names import FAMILIES, Roles, find, is_bookkeeping
+from trainwatch_core.names import FAMILIES, Roles, find
+from trainwatch_core.names.listing import is_routine
 from trainwatch_core.runs.keys import LINES_A_CONSOLE
 from trainwatch_core.runs.rank_map import RankGrid, RankView
 from trainwatch_core.runs.series import SeriesView
@@ -140,12 +141,16 @@ class RunView:
         return [name for name in names if name and name in self.metrics]
 
     @cached_property
-    def metric_names(self) -> list[str]:
-        """Those with a role first, and bookkeeping last."""
+    def leading_metrics(self) -> list[str]:
         roles = self.roles
         of_rl = (roles.reward, roles.kl, roles.entropy) if roles.kind == "rl" else ()
-        leading = self.present(*of_rl, roles.loss, roles.val_loss, roles.grad_norm, roles.lr)
-        return [*dict.fromkeys([*leading, *sorted(self.metrics, key=is_bookkeeping)])]
+        return self.present(*of_rl, roles.loss, roles.val_loss, roles.grad_norm, roles.lr)
+
+    @cached_property
+    def metric_names(self) -> list[str]:
+        """Those with a role first, then the scores, and times and counters last."""
+        scores = self.present(*self.roles.scores)
+        return [*dict.fromkeys([*self.leading_metrics, *scores, *sorted(self.metrics, key=is_routine)])]
 
     @property
     def loss(self) -> SeriesView | None:

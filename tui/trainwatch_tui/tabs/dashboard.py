@@ -93,7 +93,7 @@ class Dashboard(ChartPane):
         self._waiting.display, self._charts.display = not has_data, has_data
         self._side.display = has_data and width >= 60
         if run and has_data:
-            self._metrics.names = [name for name in run.metric_names if self._filter.accepts(name)]
+            self._metrics.list_metrics(list(filter(self._filter.accepts, run.metric_names)), run.leading_metrics)
             self._arrange_charts(run, width, height)
             self._arrange_side(run, height)
         if appeared and self.screen.focused is None:
@@ -113,16 +113,17 @@ class Dashboard(ChartPane):
                 chart.prefers_log = chart.metric == run.roles.grad_norm
 
     def _arrange_side(self, run: RunView, height: int) -> None:
-        room = height - min(len(self._metrics.names), max(4, height // 3)) - 2
+        room = height - min(self._metrics.line_count, max(4, height // 3)) - 2
         wanted = {
             self._gpus: self._gpus.rows_wanted(room // 2) if self._gpus.history else 0,
             self._ranks: min(len(run.ranks) + 1, max(3, room // 3)) if run.ranks else 0,
             self._facts: len(self._facts.facts()) if height >= 30 else 0,
-            self._alerts: min(6, height // 5),
+            self._alerts: min(6, height // 5) if run.alerts else 0,
         }
         # What the metrics do not need, even at two rows each, goes to the alerts.
-        spare = height - sum(rows + 2 for rows in wanted.values() if rows) - len(self._metrics.names) - 2
-        wanted[self._alerts] += max(0, spare - len(self._metrics.names) * (spare >= len(self._metrics.names) + 4))
+        spare = height - sum(rows + 2 for rows in wanted.values() if rows) - self._metrics.line_count - 2
+        if run.alerts:
+            wanted[self._alerts] += max(0, spare - self._metrics.line_count * (spare >= self._metrics.line_count + 4))
         for panel, rows in wanted.items():
             rows = min(rows, room - 2)
             panel.display = rows > 0

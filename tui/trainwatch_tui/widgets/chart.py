@@ -106,9 +106,9 @@ class Chart(Canvas, can_focus=True):
     def _notes(self, drawn: Plot) -> Cells:
         view, notes = self.state.view, []
         if drawn.clipped_high is not None:
-            notes.append((f"↑ to {number(drawn.clipped_high)}", "warning"))
+            notes.append((f"↑ to {number(drawn.clipped_high)}", "plain"))
         if drawn.clipped_low is not None:
-            notes.append((f"↓ to {number(drawn.clipped_low)}", "warning"))
+            notes.append((f"↓ to {number(drawn.clipped_low)}", "plain"))
         if spoiled := [curve for curve in self.curves if curve.series.nonfinite]:
             whose = f" in {', '.join(curve.label for curve in spoiled)}" if len(spoiled) < len(self.curves) else ""
             notes.append((f"✕ {sum(curve.series.nonfinite for curve in spoiled):,} NaN/Inf{whose}", "critical"))
@@ -145,7 +145,7 @@ class Chart(Canvas, can_focus=True):
         self.change(view.pointing_at(curve.ruler.place_of(int(curve.series.keys[index])), self.state.extent))
 
     def _leading_curve(self) -> Curve:
-        return max(reversed(self.curves), key=lambda curve: len(curve.series))
+        return max(reversed(self.curves), key=lambda curve: (curve.label != "baseline", len(curve.series)))
 
     def _wheel(self, event: events.MouseEvent, factor: float) -> None:
         if self.plot:

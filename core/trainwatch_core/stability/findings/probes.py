@@ -34,14 +34,14 @@ _RULES = (
     _LayerRule(
         "attention_collapse",
         "attention_logit",
-        "The largest attention logit of {layer} has grown from {before} to {after}, since {began}.",
+        "The largest attention logit of {layer} was {before} at {then:step}, and {after} at {now:step}.",
         lambda logits, normal: logits > np.maximum(100, 10 * normal),
         in_a_row=3,
     ),
     _LayerRule(
         "attention_collapse",
         "attention_entropy",
-        "The attention entropy of {layer} has fallen from {before} to {after}, since {began}.",
+        "The attention entropy of {layer} was {before} at {then:step}, and {after} at {now:step}.",
         lambda entropies, normal: entropies < np.minimum(0.3, normal / 4),
         in_a_row=5,
     ),
@@ -119,5 +119,13 @@ def _of_layer(logged: Samples, metric: str, rule: _LayerRule) -> Iterator[Findin
         logged.episodes(logged.where(rule, is_wrong), rule.in_a_row), is_calm, _CALM_SAMPLES
     ):
         before, after = float(normal(np.array([streak.first]))[0]), float(logged.values[streak.raised])
-        evidence = Wording(rule.sentence).of(layer=names.short_layer(layer), before=before, after=after)
+        # A median may be a value that was never logged, so the first sample that is like it is quoted.
+        typical = int(np.nanargmin(np.abs(logged.values[:FEWEST_SAMPLES] - before))) if np.isfinite(before) else 0
+        evidence = Wording(rule.sentence).of(
+            layer=names.short_layer(layer),
+            before=before if rule.against_recent else float(logged.values[typical]),
+            after=after,
+            then=logged.key(typical),
+            now=logged.key(streak.raised),
+        )
         yield Finding(rule.kind, metric, logged.span_of(streak), evidence, layer=layer)
