@@ -8,7 +8,17 @@ from pathlib import Path
 
 from measure import ROOT
 
-PARTS = ("loading", "console_text", "cluster", "live", "inspectors", "data_files", "recorder", "wrapper")
+PARTS = (
+    "loading",
+    "console_text",
+    "cluster",
+    "live",
+    "inspectors",
+    "data_files",
+    "recorder",
+    "wrapper",
+    "sampled_runs",
+)
 
 if __name__ == "__main__":
     for package in ("core", "tui"):

@@ -90,16 +90,18 @@ def write_progress_bars(path: Path, megabytes: int) -> Path:
     return path
 
 
+def checksum(data: bytes) -> bytes:
+    crc = crc32c(data)
+    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def record(event: bytes) -> bytes:
+    length = struct.pack("<Q", len(event))
+    return length + checksum(length) + event + checksum(event)
+
+
 def write_events(folder: Path, steps: int) -> Path:
     """Byte for byte what `SummaryWriter.add_scalar` writes, many times faster."""
-
-    def checksum(data: bytes) -> bytes:
-        crc = crc32c(data)
-        return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
-
-    def record(event: bytes) -> bytes:
-        length = struct.pack("<Q", len(event))
-        return length + checksum(length) + event + checksum(event)
 
     def varint(value: int) -> bytes:
         return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)

@@ -24,9 +24,9 @@ TRAINER = HERE.parent / "examples" / "train.py"
 LARGE, MEDIUM = (150, 42), (110, 32)
 
 
-def train(folder: str, *flags: str) -> str:
+def train(folder: str, *flags: str, script: Path = TRAINER) -> str:
     Path(folder).mkdir(parents=True)
-    subprocess.run([sys.executable, TRAINER, *flags], cwd=folder, check=True)
+    subprocess.run([sys.executable, script, *flags], cwd=folder, check=True)
     return folder
 
 
@@ -85,6 +85,11 @@ def of_a_sweep() -> None:
     save("compare", ["sweep"], MEDIUM, "4", "slash", *"batch_size=32", "enter", "home", "enter", "4", "g", "1", "t")
 
 
+def of_a_hacked_reward() -> None:
+    run = train("grpo", script=TRAINER.with_name("grpo.py"))
+    save("samples", [run], (150, 42), "8", *["left_square_bracket"] * 5, "b")
+
+
 def of_files() -> None:
     keys = {"table": ["v"] * 3, "conversation": ["tab", "v", "colon", "7", "enter", "enter"]}
     for name, path in inspectors.scenes(Path()).items():
@@ -96,7 +101,13 @@ def of_files() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"home": of_a_project, "blow-up": of_a_blow_up, "sweep": of_a_sweep, "files": of_files}
+    parts = {
+        "home": of_a_project,
+        "blow-up": of_a_blow_up,
+        "sweep": of_a_sweep,
+        "samples": of_a_hacked_reward,
+        "files": of_files,
+    }
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for part in sys.argv[1:] or parts:
             parts[part]()

@@ -141,6 +141,17 @@ def test_the_command_masks_secrets_and_shows_control_characters(tmp_path):
     assert TOKEN not in printed + as_json
 
 
+def test_the_report_has_samples_only_when_asked(tmp_path):
+    folder, page = trl_run(tmp_path / "run", completion=f"<script>answer {{step}} {TOKEN}"), tmp_path / "report.html"
+    (folder / "samples").mkdir()
+    plain_image(RED).save(folder / "samples" / "1767268800000__000000005_0.jpg")
+    assert command("report", folder, "-o", page).returncode == 0
+    assert not any(words in page.read_text() for words in ("answer 9", "question 0", "<img"))
+    assert command("report", folder, "-o", page, "--samples").returncode == 0
+    assert all(words in page.read_text() for words in ("&lt;script&gt;answer 1", "answer 9", "data:image/jpeg"))
+    assert TOKEN not in page.read_text()
+
+
 def test_a_run_without_samples_is_told_how_to_get_some(log):
     log.write_text(numbered(range(1, 5)))
     done = command("samples", log)

@@ -95,9 +95,7 @@ def test_tensorboards_summaries(tmp_path):
         for step in (1, 2):
             writer.add_scalar("loss", 1 / step, step)
             writer.add_text("story", f"once {step}", step)
-            page = (
-                "**Generation Results**\n\n### Sample 1\n**Input:** a\nb\n\n**Output:** c\n\n**Score:** 0.5\n\n---\n\n"
-            )
+            page = "**Results**\n\n### Sample 1\n**Input:** a\nb\n\n**Output:** c\n\n**Score:** 0.5\n\n---\n\n"
             writer.add_text("val/generations", page, step)
             writer.add_histogram("weights", np.linspace(0, 10 * step, 1000), step)
             for slot, colour in enumerate((RED, BLUE)):

@@ -25,6 +25,7 @@ from trainwatch_core.compare.triage import cause_of, triage
 from trainwatch_core.compare.varied import spelled
 from trainwatch_core.postmortem.claims import all_clear, claim_of
 from trainwatch_core.postmortem.incident import Postmortem, outcome, postmortem
+from trainwatch_core.postmortem.sample_pages import sample_pages
 from trainwatch_core.postmortem.svg import SvgChart, figure
 from trainwatch_core.stability.alerts import RANK_OF
 from trainwatch_core.stability.kinds import KINDS
@@ -53,7 +54,11 @@ def free_name(folder: Path) -> Path:
 
 
 def write_report(
-    snapshot: Snapshot, path: Path, charts: Sequence[ChartOf] = (), choices: Choices | None = None
+    snapshot: Snapshot,
+    path: Path,
+    charts: Sequence[ChartOf] = (),
+    choices: Choices | None = None,
+    with_samples: bool = False,
 ) -> None:
     now = time.time()
     boards = Sweep(snapshot.runs).standings(choices).boards
@@ -68,6 +73,7 @@ def write_report(
         causes=[(run, cause_of(run, now)) for run in overview.in_need],
         boards=[(board, _overlay(board) if place < _OVERLAYS else None) for place, board in enumerate(boards)],
         sections=[_section(run, charts, len(in_full)) for run in in_full],
+        samples={run: sample_pages(run) for run in in_full} if with_samples else {},
         others_in_trouble=[run for run in in_trouble if run not in in_full and run not in overview.in_need],
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )

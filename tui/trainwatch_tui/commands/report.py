@@ -20,6 +20,7 @@ from trainwatch_tui.commands.options import (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help=SOURCE_HELP)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.html", help="the file to write")
+    parser.add_argument("--samples", action="store_true", help="include completions and images, which are private")
     add_ranking_options(parser)
     add_rule_options(parser)
     add_baseline_options(parser)
@@ -33,6 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     snapshot = read_once(arguments)
     if snapshot.was_read_from(output):
         raise TrainwatchError(f"{output}: is one of the logs being reported on, so it is left as it is")
-    write_report(snapshot, output, config_from(arguments).charts, choices_from(arguments, snapshot.runs))
+    choices = choices_from(arguments, snapshot.runs)
+    write_report(snapshot, output, config_from(arguments).charts, choices, with_samples=arguments.samples)
     print(f"Wrote a report on {plural(len(snapshot.runs), 'run')} to {printable(str(output))}")
     return 0

@@ -22,13 +22,14 @@ _FEWEST_SAMPLES = 12
 _FLOORS = {"task": 0.3, "unknown": 0.05}  # guessing among four answers earns 0.25
 _LEAST_RISE = 0.03  # of the part at its floor; less is a lucky answer or two
 _LEAST_GAIN = 0.1  # of the reward's size
-_PATIENCE, _PATIENCE_WITH_A_FORMAT = 1.5, 2  # times as long as half of the gain took
-_STEPS_FOR_A_FORMAT, _MOST_OF_THE_RUN = 100, 0.75
+# How long the task may lag: so many steps, and so many times as long as half of the gain took.
+_PATIENCE, _PATIENCE_WITH_A_FORMAT = (50, 1.5), (100, 2)
+_MOST_OF_THE_RUN = 0.75
 _EVALUATIONS, _LOST_SHARE, _SIGMAS = 3, 0.15, 3
 _SIGMAS_IN_A_BEND = 1.65  # the median size of a second difference of normal noise
 
 _ONE_PART = Wording(
-    "The reward's gain comes from {part} ({before} → {now}), while {stuck} stays at {floor}.",
+    "The reward's gain comes from {part} ({before} → {now}), while {stuck} stays at {floor:g}.",
     "Read the completions. If they game {part}, cap it, or pay it only where {stuck} is earned.",
 )
 _HELD_OUT = Wording("{metric} fell from {best} to {now} since {began}, while {part} rose from {before} to {after}.")
@@ -86,10 +87,9 @@ def _is_at_its_floor(values: Floats, part: str) -> bool:
 
 def _has_waited(attempt: Attempt, reward: Curve, sample: int, gainer: str) -> bool:
     halfway, step = _reached(-reward.values[:sample], share=0.5), step_of(reward.key(sample))
-    if part_purpose(gainer) != "format":
-        return sample >= _PATIENCE * halfway
+    steps, times = _PATIENCE_WITH_A_FORMAT if part_purpose(gainer) == "format" else _PATIENCE
     is_late = step >= _MOST_OF_THE_RUN * (attempt.run.total_steps or np.inf)
-    return is_late or (sample >= _PATIENCE_WITH_A_FORMAT * halfway and step >= _STEPS_FOR_A_FORMAT)
+    return is_late or (step >= steps and sample >= times * halfway)
 
 
 def against_held_out(attempt: Attempt, metric: str) -> Iterator[Finding]:
