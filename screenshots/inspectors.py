@@ -37,12 +37,22 @@ def scenes(scratch: Path) -> dict[str, Path]:
     _write_gguf(model, tokenizer, folder / "smollm2-mixed.gguf")
     _train_lora(model, documents, folder / "docstring-lora")
     return {
+        "shipping": _export_with_the_base_models_stop_token(base, folder / "export"),
         "safetensors": base / "model.safetensors",
         "lora": folder / "docstring-lora",
         "gguf": folder / "smollm2-mixed.gguf",
         "table": folder / "docstrings.parquet",
         "conversation": folder / "chats.jsonl",
     }
+
+
+def _export_with_the_base_models_stop_token(model: Path, folder: Path) -> Path:
+    """A common slip: the chat model is saved with the settings of the model that it was tuned from."""
+    shutil.copytree(model, folder)
+    for name in ("config.json", "generation_config.json"):
+        settings = json.loads((folder / name).read_text())
+        (folder / name).write_text(json.dumps(settings | {"eos_token_id": 0}))
+    return folder
 
 
 def _docstrings(tokenizer: Any) -> list[dict[str, Any]]:
