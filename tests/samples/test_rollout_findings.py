@@ -167,6 +167,12 @@ def test_sound_text_and_short_right_answers_are_quiet(tmp_path):
         assert not {"repetition", "identical_completions"} & set(kinds(record(tmp_path / f"{name}.jsonl", write)))
 
 
+def test_what_an_earlier_run_left_in_the_folder_is_not_judged(log):
+    record(log, lambda step, prompt, random: "again and " * 30 if step > 20 else prose(random))
+    log.unlink()
+    assert "repetition" not in kinds(record(log, lambda step, prompt, random: prose(random), range(1, 15)))
+
+
 def test_a_live_run_is_warned_of_and_heals(log, follow):
     def write(step, prompt, random):
         return "again and " * 30 if 20 < step <= 40 else prose(random)

@@ -66,6 +66,16 @@ def test_verls_dumps_are_samples_and_no_runs(tmp_path):
     assert samples_in(tmp_path, set_name="val")["step"] == samples_in(tmp_path / "val")["step"] == 0
 
 
+def test_a_damaged_row_is_named_and_a_half_written_one_is_awaited(tmp_path):
+    verl_dump(tmp_path, 1)
+    rows = (dump := tmp_path / "1.jsonl").read_text().replace('"score": 2', '"score": "2"').splitlines()
+    dump.write_text("\n".join(rows)[:-9])
+    assert [own["reward"] for own in samples_in(tmp_path)["samples"]] == [2, 0, 1]
+    dump.write_text("\n".join([rows[0], rows[1][:-9], rows[2]]))
+    with pytest.raises(TrainwatchError, match="line 2 is not a JSON object"):
+        samples_in(tmp_path)
+
+
 def test_the_numbered_logs_of_a_sweep_stay_runs(tmp_path):
     for number in range(3):
         (tmp_path / f"{number}.jsonl").write_text(numbered(range(1, 5)))

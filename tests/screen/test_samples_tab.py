@@ -7,9 +7,10 @@ import pytest
 from screens import app_of, demo_run, shown, until
 from torch.utils.tensorboard import SummaryWriter
 
+import pseudo_terminal
+from pseudo_terminal import PRODUCT, Terminal
 from sample_runs import BLUE, RED, plain_image, trl_run
 from trainwatch_core import Recorder
-from trainwatch_tui.drawing import graphics
 from watching import read
 
 TOKEN = "hf_" + "aB3dE5fG7h" * 4
@@ -76,13 +77,18 @@ async def test_images_across_steps_and_histograms(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("environment", "colours", "is_safe"),
-    [
-        ({"TERM": "xterm-kitty"}, "truecolor", True),
-        ({"TERM": "xterm-kitty"}, "256", False),
-        ({"TERM": "xterm-kitty", "TMUX": "/tmp/tmux"}, "truecolor", False),
-        ({"TERM": "tmux-256color", "KITTY_WINDOW_ID": "1"}, "truecolor", False),
-    ],
+    ("version", "more", "is_sent"),
+    [(b"0.35.2", {}, True), (b"0.26.5", {}, False), (b"0.35.2", {"TMUX": "/tmp/tmux"}, False)],
 )
-def test_graphics_only_straight_to_a_terminal_that_has_them(environment, colours, is_safe):
-    assert graphics.is_safe(colours, environment) == is_safe
+def test_graphics_go_only_straight_to_a_terminal_that_has_them(log, monkeypatch, version, more, is_sent):
+    with Recorder(log) as recorder:
+        recorder.log(1, loss=1.0)
+        recorder.images(1, plain_image(RED))
+    monkeypatch.delenv("TMUX", raising=False)
+    answers = {b"\x1b[>0q": b"\x1bP>|kitty(" + version + b")\x1b\\"} | pseudo_terminal.ANSWERS
+    monkeypatch.setattr(pseudo_terminal, "ANSWERS", answers)
+    with Terminal(PRODUCT, "--follow", log, env={"TERM": "xterm-kitty", **more}) as terminal:
+        terminal.time_of("Samples", timeout=60)
+        terminal.type("8")
+        terminal.time_of("\U0010eeee" if is_sent else "▀▀▀▀", timeout=60)
+        assert (b"\x1b_Ga=T" in terminal.output) == is_sent

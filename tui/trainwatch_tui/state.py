@@ -40,6 +40,7 @@ class ViewState:
     tokens: TokenOptions = NO_TOKENS  # how it reads training data
     now: float = field(default_factory=time.time)  # as of the last tick
     is_at_home: bool = False  # the Runs tab is in front, so the top lines speak for all runs
+    has_graphics: bool = False  # the terminal draws images itself
     chosen_name: str | None = None
     wanted_path: Path | None = None  # a log that was just opened, and comes to the front once it is read
     _overlay: dict[str, int] | None = None  # run names and their colours, once the user has chosen

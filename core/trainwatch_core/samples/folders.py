@@ -71,8 +71,12 @@ def _parquet_rows(data: bytes) -> list[dict[str, Any]]:
 
 
 def _json_rows(data: bytes) -> list[dict[str, Any]]:
-    lines = data.splitlines()[: limits.SAMPLES_OF_A_STEP]
-    rows = [row for line in lines if (row := read_object(line.decode("utf-8-sig", "replace")))]
+    lines, rows = data.splitlines(), []
+    for number, line in enumerate(lines[: limits.SAMPLES_OF_A_STEP], 1):
+        if (row := read_object(line.decode("utf-8-sig", "replace"))) is not None:
+            rows.append(row)
+        elif line.strip() and number < len(lines):  # the last may be half written
+            raise ValueError(f"line {number:,} is not a JSON object")
     if not rows:
         raise ValueError("holds no whole row; it may still be being written")
     return rows

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from trainwatch_core.inspection.training_text.turns import Turn, turns_in
@@ -58,6 +59,9 @@ def _sample(row: Fields) -> TextSample:
 
     take(_STEPS)
     prompt, completion, total, is_cut = map(take, (_PROMPTS, _COMPLETIONS, _TOTALS, _CUTS))
+    if isinstance(total, str):
+        with suppress(ValueError):
+            total = float(total)
     if is_cut is None and "finish_reason" in rest:
         is_cut = rest.pop("finish_reason") == "length"
     if isinstance(rest.get("rewards"), dict):

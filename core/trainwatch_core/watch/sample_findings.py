@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect_right
 from dataclasses import replace
 from functools import cache
 
@@ -17,6 +18,7 @@ from trainwatch_core.stability.evidence import Wording
 from trainwatch_core.stability.finding import Finding
 from trainwatch_core.stability.findings.degenerate_text import FLAWS, FlawReview
 from trainwatch_core.stability.kinds import KINDS
+from trainwatch_core.stability.settings import Settings
 from trainwatch_core.watch.job_info import JobInfo
 
 _SECONDS_AT_ONCE = 0.05  # while following, so that new rows are not held up
@@ -25,7 +27,8 @@ _EXAMPLE = Wording("For an example, see samples --step {step}.")
 
 
 class SampleFindings:
-    def __init__(self, run: Run, info: JobInfo) -> None:
+    def __init__(self, run: Run, info: JobInfo, settings: Settings) -> None:
+        self._is_adaptive = settings.rules == "adaptive"
         self._run = run
         self._info = info
         self._completions: SampleSet | None = None
@@ -38,14 +41,14 @@ class SampleFindings:
 
     def look(self, now: float, is_live: bool, may_wait: bool) -> None:
         """Unless it `may_wait`, it reads for a moment and goes on at the next call."""
-        is_rl = self._run.roles.kind == "rl"
+        is_judged = self._is_adaptive and self._run.roles.kind == "rl"
         if not self._info.samples.library.stores or (now < self._rests_until and not may_wait):
             return
         deadline = math.inf if may_wait else time.monotonic() + _SECONDS_AT_ONCE
-        while (is_rl or not may_wait) and self._info.samples.probe(now):
+        while (is_judged or not may_wait) and self._info.samples.probe(now):
             if time.monotonic() > deadline:
                 return
-        if is_rl and self._info.has_samples and self._review(deadline, is_live):
+        if is_judged and self._info.has_samples and self._review(deadline, is_live):
             self._rests_until = now + _PAUSE_SECONDS
 
     def _review(self, deadline: float, is_live: bool) -> bool:
@@ -62,6 +65,7 @@ class SampleFindings:
             quality_at = cache(self._quality_at)
             self._reviews = [FlawReview(flaw, quality_at, self._key_of) for flaw in FLAWS]
         steps = self._completions.steps[:-1] if is_live else self._completions.steps  # the last may be half written
+        steps = steps[: bisect_right(steps, step_of(self._run.last_key or 0))]  # an earlier run left any beyond
         for review in self._reviews:
             while review.review_next(steps):
                 if time.monotonic() > deadline:

@@ -44,7 +44,7 @@ class WatchedRun:
         )
         self._of_processes = ProcessFindings(self.run, info, self.liveness, context)
         self._collectives = CollectiveSearch(info)
-        self._of_samples = SampleFindings(self.run, info)
+        self._of_samples = SampleFindings(self.run, info, context.config.settings)
         self._lags = RankLags(self.run, context.following)
         self._borrower = Borrower(self.run, context.following)
         self._rank_map = RankMap(self.run)

@@ -151,6 +151,7 @@ def _build_app(
     from trainwatch_core.watch.gpus import GpuReader
     from trainwatch_tui.app import TrainwatchApp
     from trainwatch_tui.follower import Follower
+    from trainwatch_tui.graphics_support import has_graphics
     from trainwatch_tui.state import ViewState
 
     local = next((Path(source) for source in sources if source != "-" and Path(source).parent.is_dir()), Path())
@@ -166,6 +167,7 @@ def _build_app(
     app = partial(TrainwatchApp, label=label, root=root, tab=tab, home_from=home_from, state=state)
     if not arguments.snapshot:
         follower, colours = Follower(session, hooks, arguments.fail_on, gpus), Console(force_terminal=True).color_system
+        state.has_graphics = has_graphics(colours)
         return app(follower, colour_system=colours)
     readings = gpus.read() if gpus else ()
     return app(session.read_to_end(), gpus=readings)

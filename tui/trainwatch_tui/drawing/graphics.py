@@ -4,14 +4,10 @@ A placeholder is a character like any other, so the image scrolls, clips and van
 """
 
 import base64
-import os
-from collections.abc import Mapping
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.samples.pictures import Picture
 
-_TERMINALS = ("xterm-kitty", "xterm-ghostty")  # TERM, unlike other variables, comes along over SSH
-_MULTIPLEXERS = ("TMUX", "STY", "ZELLIJ")
 _PLACEHOLDER = "\U0010eeee"
 # The protocol's combining marks for the numbers from 0 on.
 _MARK_RANGES = (
@@ -22,12 +18,6 @@ _MARK_RANGES = (
 _MARKS = [chr(code) for first, last in _MARK_RANGES for code in range(first, last + 1)]
 _CHUNK = 4096
 _FIRST_ID = 0x747700  # frames keep their ids, so the terminal never holds more than one screen of them
-
-
-def is_safe(colour_system: str | None, environment: Mapping[str, str] = os.environ) -> bool:
-    """A multiplexer would swallow the image and leave the placeholders. The image's id is sent as a true colour."""
-    is_direct = not any(name in environment for name in (*_MULTIPLEXERS, "TRAINWATCH_NO_GRAPHICS"))
-    return environment.get("TERM") in _TERMINALS and is_direct and colour_system == "truecolor"
 
 
 def placed(picture: Picture, frame: int, columns: int, rows: int) -> tuple[str, list[Cells]]:

@@ -16,7 +16,6 @@ from trainwatch_core.samples.library import SampleLibrary
 from trainwatch_core.watch.run_samples import place_for, step_at, step_that_mentions
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui.curves import curves_of
-from trainwatch_tui.drawing import graphics
 from trainwatch_tui.samples.panels import EntryList, ScenePage
 from trainwatch_tui.samples.scene import Scene, SceneRequest
 from trainwatch_tui.samples.scenes import Scenes
@@ -131,7 +130,6 @@ class SamplesPane(Vertical, Pane):
         if run.samples is not self._library:
             self._scenes, self._library, self._asked = Scenes(), run.samples, None
         has_few_colours = self._page.inks.has_few_colours
-        may_draw_images = not (has_few_colours or self.app.is_headless)
         request = SceneRequest(
             topic=self._topic,
             step=self._step_wanted(run),
@@ -141,7 +139,7 @@ class SamplesPane(Vertical, Pane):
             width=width,
             height=height,
             has_few_colours=has_few_colours,
-            has_graphics=may_draw_images and graphics.is_safe(self.app.console.color_system),
+            has_graphics=self.state.has_graphics and not has_few_colours,
         )
         if looks_again or request != self._asked:
             self._page.top = self._page.top if request == self._asked else 0
