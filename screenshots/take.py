@@ -69,7 +69,7 @@ def of_a_project() -> None:
     train("project/baseline", "--steps", "300")
     train("project/low-lr", "--steps", "300", "--lr", "3e-4")
     train("project/overnight", "--steps", "260", "--blow-up", "180")
-    with training("project/typo", "--lr=-3e-3") as job:
+    with training("project/typo", "--batch-size=-16") as job:
         job.wait()
     with training("project/long", "--steps", "3000", "--batch-size", "16") as job:
         while job.poll() is None and not any(Path("project/long").rglob("*500*")):

@@ -73,6 +73,7 @@ async def test_a_followed_folder_opens_on_its_runs(folder):
     async with app.run_test(size=(80, 24)) as pilot:
         await until(pilot, "2 runs: 2 running")
         assert app.tabs.active == "runs"
+        assert "Running" in app.focused.border_title
     session.close()
 
 

@@ -15,7 +15,7 @@ from trainwatch_tui import wording
 from trainwatch_tui.drawing.page import PageLayout
 from trainwatch_tui.drawing.sparks import spark_cells
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
-from trainwatch_tui.drawing.text import bar, fitted, flow, kept_distinct, literal, shortened, widest, width_of, wrap
+from trainwatch_tui.drawing.text import bar, fitted, flow, kept_distinct, literal, plain, shortened, widest, wrap
 
 _WIDEST_SETTING, _WIDEST_TITLE, _WIDEST_NAME = 18, 20, 40
 _EFFECTS_LISTED = 4
@@ -93,7 +93,7 @@ def leaderboard_table(
         columns.append(column("runs", lambda entry: str(len(entry.runs)), 4, need=5))
         later = [setting(key, need=0) for key in board.columns]
     columns += [
-        column("state", state, max((width_of(state(entry)) for entry in measured), default=0), need=10, right=False),
+        column("state", state, widest({plain(state(entry)) for entry in measured}), need=10, right=False),
         column("health", _health, widest(map(wording.verdict, set(map(_claim, measured)))), need=9, right=False),
         *later,
         column("step", lambda entry: _whole(entry.run.step), 7, need=2),

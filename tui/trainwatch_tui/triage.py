@@ -1,6 +1,7 @@
 """The runs that need attention or are running, as lines, for the Runs tab and for `compare`."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import number
@@ -24,12 +25,16 @@ class TriagePage(SectionedPage[RunView]):
         states = [wording.state_and_time(run, now) for run in runs]
         name_width, state_width = widest(short) + 2, max(map(width_of, states), default=0) + 2
         room = max(layout.width // 3, layout.width - name_width - state_width)
+
+        def first_line(run: RunView, name: str, state: Cells, cause: Cells) -> Cells:
+            return fit(literal(name, "strong"), name_width) + fit(state, state_width) + (cause or _progress(run))
+
         for run, name, state in zip(runs, short, states, strict=True):
             ink = "critical" if run.health == "critical" else "warning"
             cause = cause_of(run, now)
-            lines = wrapped(cause, room, _LINES_A_CAUSE if layout.clips else None)
-            first, *more = [literal(line, ink) for line in lines] if cause else [_progress(run)]
-            self.add_row(run, fit(literal(name, "strong"), name_width) + fit(state, state_width) + first)
+            lines = wrapped(cause, room, _LINES_A_CAUSE if layout.clips else None) if cause else []
+            first, *more = [literal(line, ink) for line in lines] or [[]]
+            self.add_row(run, partial(first_line, run, name, state, first))
             self.add_lines(literal(" " * (name_width + state_width)) + line for line in more)
 
 

@@ -103,7 +103,8 @@ class Leaderboard:
         groups = []
         for entries in members.values():
             values = [f"{key}={spelled(entries[0].setting(key))}" for key in self.group_keys or ()]
-            name = (" ".join(values) or "all runs") if entries[0].config else entries[0].name
+            is_alone = not entries[0].config or len(self.entries) == 1
+            name = entries[0].name if is_alone else " ".join(values) or "all runs"
             scores = tuple(score for entry in entries for score in entry.scores)
             runs, configs = tuple(entry.run for entry in entries), tuple(entry.config for entry in entries)
             groups.append(Entry(name, runs, configs, scores))

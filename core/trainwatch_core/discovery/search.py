@@ -19,18 +19,16 @@ from trainwatch_core.names import Roles
 from trainwatch_core.samples.folder_layouts import FolderLayout
 from trainwatch_core.settings import SettingsFiles, flatten
 
-_ENTRIES_AT_A_GLANCE = 1_500
-
 
 class Search:
-    def __init__(self, options: ReadOptions, roles: Roles, following: bool, most_entries: int | None = None) -> None:
+    def __init__(self, options: ReadOptions, roles: Roles, following: bool, at_a_glance: bool = False) -> None:
         self.openings = Openings(options, roles)
         self.settings_files = SettingsFiles()
         self.notices: list[str] = []
         self.folders: dict[Path, list[Path]] = {}  # those that were searched, each with any that were passed over in it
         self.sample_folders: dict[Path, FolderLayout] = {}  # whether or not a run owns them
         self._following = following
-        self._walker = Walker(most_entries or limits.FOLDER_ENTRIES)
+        self._walker = Walker(at_a_glance)
 
     def plans(self, paths: Sequence[Path]) -> list[RunPlan]:
         """Each path is a file, a folder, or either one that does not exist yet."""
@@ -84,7 +82,7 @@ class Search:
 
 def holds_several_runs(folder: Path, options: ReadOptions, roles: Roles) -> bool:
     """At a glance, as it may be someone's home folder, and the first screen waits for the answer."""
-    with closing(Search(options, roles, following=False, most_entries=_ENTRIES_AT_A_GLANCE)) as search:
+    with closing(Search(options, roles, following=False, at_a_glance=True)) as search:
         plans = search.plans([folder])
     return len(plans) > 1 and any(plan.metrics[0].format_name or plan.metrics[0].store for plan in plans)
 

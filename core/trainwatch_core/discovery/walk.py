@@ -1,7 +1,9 @@
 """Lists the logs, consoles, stores and settings files below a folder, or beside a file that was named."""
 
+import math
 import os
 import re
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,8 +34,10 @@ _NEVER_LOGS = re.compile(
 )
 _USUAL_LOGS = re.compile(r"\.(?:jsonl|csv|out|err|log)$|tfevents")
 _MAY_HOLD_SAMPLES = re.compile("sample|completion|rollout|generation|valid", re.IGNORECASE)
+_STORES = re.compile(r"\.(?:db|sqlite|wandb)$")
 _DEEPEST = 6
 _CROWDED_FILES = 1_000  # among more, only those with a log's usual name are opened
+_ENTRIES_AT_A_GLANCE, _SECONDS_AT_A_GLANCE = 1_500, 1.5
 _SHORT_HEAD_BYTES = 1 << 13
 
 
@@ -50,8 +54,11 @@ class FoundFiles:
 class Walker:
     """Remembers what each file is, so that looking again costs one `stat` a file."""
 
-    def __init__(self, most_entries: int) -> None:
-        self._most_entries = most_entries
+    def __init__(self, at_a_glance: bool) -> None:
+        """At a glance it opens only files with a log's usual name, and soon gives up."""
+        self._at_a_glance = at_a_glance
+        self._most_entries = _ENTRIES_AT_A_GLANCE if at_a_glance else limits.FOLDER_ENTRIES
+        self._deadline = time.monotonic() + _SECONDS_AT_A_GLANCE if at_a_glance else math.inf
         self._formats: dict[Path, type[Format]] = {}
         self._sizes_tried: dict[Path, int] = {}
         self._stores: dict[Path, Store] = {}
@@ -82,7 +89,7 @@ class Walker:
             if depth < _DEEPEST:
                 folders += [(path, depth + 1) for path in inner]
             budget -= min(len(entries), _CROWDED_FILES)
-            if budget < 0:
+            if budget < 0 or time.monotonic() > self._deadline:
                 limit = f"{self._most_entries:,} entries"
                 found.notices.append(f"{root}: searched only to the limit of {limit}; name a folder further down")
                 return
@@ -136,6 +143,8 @@ class Walker:
         return True
 
     def _add_files(self, folder: Path, entries: list[os.DirEntry[str]], root: Path, found: FoundFiles) -> None:
+        if self._at_a_glance:
+            entries = [entry for entry in entries if _USUAL_LOGS.search(entry.name) or _STORES.search(entry.name)]
         if entries:
             self._add_logs(folder, [entry.name for entry in entries], root, found)
 
@@ -143,6 +152,8 @@ class Walker:
         whole_folder, real_folder = absolute(folder), os.path.realpath(folder)
         formats_of_ranks: dict[str, type[Format] | None] = {}
         for name in file_names:
+            if time.monotonic() > self._deadline:
+                return
             path, (main_name, rank) = folder / name, layout.split_rank(name)
             status = _status(path)
             kind = formats_of_ranks.get(main_name) if rank is not None else None

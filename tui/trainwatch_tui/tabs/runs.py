@@ -20,6 +20,7 @@ from trainwatch_tui.widgets.run_lists import RanOffList, RunList, RunTable, Tria
 
 _FRAME = 2
 _LEAST_DETAIL_ROWS, _MOST_DETAIL_ROWS = 7, 15
+_ROWS_BESIDE_SETTINGS = 4  # all that the upper list keeps on a small screen
 _ROOM_TO_SHARE = 18  # with fewer rows, the leaderboards keep all that they need
 _NO_SETTINGS = "No settings were found. They come from a config file beside the log, a tracker, or Recorder(config=…)."
 
@@ -117,6 +118,7 @@ class Runs(Vertical, Pane):
         self._effects, self._settings = Effects(classes="framed"), RunSettings(self._search)
         self._details = Horizontal(self._effects, self._settings)
         self._is_in_triage = True  # the list that had the focus last
+        self._is_loading = True
         self._compared_with: str | None = None
 
     def compose(self) -> ComposeResult:
@@ -143,22 +145,34 @@ class Runs(Vertical, Pane):
         entries = {entry.name: (board, entry) for board in boards for entry in board.entries}
         has_several = len(state_of(self).latest.runs) > 1
         self._triage.fill(width - _FRAME, frozenset(entries if has_several else ()))
-        if self._triage.has_focus or self.table.has_focus:
-            self._is_in_triage = self._triage.has_focus
-        self._triage.display = bool(self._triage.sections.rows)
-        if self._triage.has_focus and not self._triage.display:
-            self.table.focus()
-        triage_rows = min(len(self._triage.sections) + _FRAME, height // 2) if self._triage.display else 0
+        self._place_focus()
+        most_rows = _ROWS_BESIDE_SETTINGS if self._wants_settings and height < 2 * _MOST_DETAIL_ROWS else height // 2
+        triage_rows = min(len(self._triage.sections) + _FRAME, most_rows) if self._triage.display else 0
         self._triage.styles.height = triage_rows
 
         board, entry = entries.get(self._run.name if self._run else "", (boards[0], None))
         self._effects.board, self._effects.display = board, bool(board.effects)
         self._settings.entry, self._settings.varied = entry, [setting.key for setting in board.varied]
-        self._settings.other = entries.get(self._compared_with or "", (None, None))[1]
+        self._settings.other = self.table.entry_named(self._compared_with) if self._compared_with else None
         self._arrange_details(height - triage_rows, entry)
 
+    def _place_focus(self) -> None:
+        """The upper list has it from the start, though it appears only as the runs are read."""
+        was_shown, self._triage.display = self._triage.display, bool(self._triage.sections.rows)
+        if self._triage.display and not was_shown and self._is_loading and self.screen.focused is self.table:
+            self.screen.set_focus(self._triage)
+        elif not self._triage.display and self.screen.focused is self._triage:
+            self.screen.set_focus(self.table)
+        if self.screen.focused in (self._triage, self.table):
+            self._is_in_triage = self.screen.focused is self._triage
+        self._is_loading = state_of(self).latest.loaded is not None
+
+    @property
+    def _wants_settings(self) -> bool:
+        return bool(self._search.display or self._compared_with)
+
     def _arrange_details(self, room: int, entry: Entry | None) -> None:
-        is_asked_for = bool(self._search.display or self._settings.other)
+        is_asked_for = self._wants_settings
         self._settings.display = is_asked_for or bool(entry and (entry.config or entry.run.settings_notes))
         spare = room - len(self.table.sections) - bool(self.table.sections.header) - _FRAME
         has_room = spare >= _LEAST_DETAIL_ROWS or room >= _ROOM_TO_SHARE

@@ -54,7 +54,7 @@ class RowList(Canvas, can_focus=True):
                 first -= 1
             while last < count - 1 and not self.can_select(last + 1):
                 last += 1
-            self.top = max(min(max(self.top, last - room + 1), first), self.selected - room + 1)
+            self.top = max(min(self.top, first), min(self.selected, last - room + 1))
         self.top = max(0, min(self.top, count - room))
         return range(self.top, min(count, self.top + room))
 

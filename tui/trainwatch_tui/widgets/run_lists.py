@@ -151,6 +151,10 @@ class RunTable(RunList[tuple[Leaderboard, Entry]]):
         """That of the selected run."""
         return self.row[0] if self.row else self.standings.leading
 
+    def entry_named(self, name: str) -> Entry | None:
+        """Even if the filter hides it."""
+        return next((entry for entry in self._sweep.standings(self._choices).rows if entry.name == name), None)
+
     def rank(self) -> None:
         """Does nothing unless the runs or the question have changed."""
         question = self.state.latest.runs, dict(self._choices), self._box.value, self._is_grouped

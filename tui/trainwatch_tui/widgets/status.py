@@ -84,7 +84,11 @@ class Banner(Canvas):
 
     def _reason(self, run: RunView) -> str:
         alert = run.banner_alert
-        parts = [alert.message, run.checkpoint_notes.get(alert.incident, "")] if alert else [all_clear(run)]
+        parts = (
+            [alert.message.removesuffix(".") + ".", run.checkpoint_notes.get(alert.incident, "")]
+            if alert
+            else [all_clear(run)]
+        )
         if run.baseline_gap and not (alert and alert.kind == "behind_baseline"):
             parts.append(f"{run.baseline_gap.words}.")
         if run.skipped_lines and not run.doubts:
