@@ -300,3 +300,36 @@ def test_each_threshold_moves_its_alert(threshold, laxer, kind, columns):
 def test_critical_steps_is_how_long_a_rise_must_last(steps, verdict):
     config = Config(Settings(thresholds=Thresholds(critical_steps=steps)))
     assert judge(config, loss=spoiled(LOSS, LATE, 9)[:1120]).verdict == verdict
+
+
+@pytest.mark.parametrize("count", [100, 150, 1000])
+def test_a_smooth_descent_is_not_taken_for_an_average_that_may_wander(count):
+    done = np.arange(count) / count
+    loss = np.where(done >= 0.6, 3.3, 2.1 + 9 * np.exp(-10 * done)) * noise(0.01, count=count)
+    assert "divergence" in dict(alarms(judge(loss=loss)))
+
+
+def test_validation_that_barely_improves_still_speaks_against_a_step_up():
+    loss, norm = np.where(LATE, 4.2, 1.1 + np.exp(-STEP / 100)) * noise(), np.where(LATE, 5, 1) * noise(0.1, 1)
+    assert judge(loss=loss, grad_norm=norm, val_acc=every(50, 0.9 + STEP / 1e5)).verdict != "critical"
+
+
+def test_a_flat_reward_leaves_a_creeping_loss_a_warning():
+    columns = {"loss": (1.2 + np.exp(-STEP / 50) + np.maximum(STEP - 700, 0) / 30) * noise()}
+    assert judge(**columns, **{"eval/reward": every(50, 0.5 * noise(0.01, 1))}).verdict == "warning"
+
+
+def test_a_reward_that_falls_is_never_critical_by_itself_or_by_a_value_loss():
+    reward = np.where(LATE, -90, -70) * noise()
+    assert judge(reward=reward, loss=(1 + STEP / 300) * noise(seed=1)).verdict != "critical"
+
+
+def test_a_new_stage_that_ends_far_above_the_untrained_loss_is_worth_a_look():
+    loss = np.where(LATE, 20, 1.1 + 3 * np.exp(-STEP / 100)) * noise()
+    assert judge(loss=loss, stage=LATE * 1).verdict == "warning"
+
+
+def test_a_loss_in_which_no_gain_shows_gets_no_tick():
+    run = judge(loss=0.69 * noise(0.2, count=200))
+    assert claim_of(run, run.verdict) == "unsure"
+    assert "no gain shows" in all_clear(run)

@@ -17,7 +17,7 @@ TRAINING_WORDS = word_set("train training")
 
 @remembered
 def words(name: str) -> tuple[str, ...]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.replace("IoU", "Iou"))
     return tuple(re.findall(r"[^\W_]+", spaced.lower()))
 
 

@@ -38,7 +38,7 @@ GENERATOR = word_set("g gen generator")
 OF_GANS = word_set("a b x y real fake gan adv adversarial l1 l2 gp r1 reg hinge err all running")
 
 # The losses of a policy, a value function or one side of a game. They may rise in a healthy run.
-OF_A_VALUE_FUNCTION = word_set("critic vf q qf qf1 qf2 q1 q2 td")
+OF_A_VALUE_FUNCTION = word_set("critic vf q qf qf1 qf2 td")
 
 PERPLEXITY = word_set("perplexity ppl")
 LIKE_A_LOSS = PERPLEXITY | word_set("brier mse mae rmse bpb bpc logloss")

@@ -9,10 +9,10 @@ from trainwatch_core.stability.describe.curve import OPENING
 from trainwatch_core.stability.describe.samples import MOST_EPISODES, Episode
 from trainwatch_core.stability.describe.shifts import Shift
 from trainwatch_core.stability.evidence import Wording
-from trainwatch_core.stability.finding import TOTAL_HARM, Checkup, Finding
+from trainwatch_core.stability.finding import FAR_BEYOND_UNTRAINED, TOTAL_HARM, Checkup, Finding
 
 _MENDING, _MENDING_FROM_NOTHING = 0.03, 0.1  # a model that has lost it all learns a little again, and is no less lost
-_BEYOND_LUCK = 4.5  # times the level before
+_BEYOND_LUCK = 4  # times the level before
 _VAST_HARM = 1000
 
 
@@ -42,9 +42,9 @@ def _is_a_fall_from_a_level(attempt: Attempt, shift: Shift, sample: int, harm: f
     # The first values of an average are luck, and one huge batch lifts it for a long time.
     if is_early and not attempt.is_sparse(curve) and curve.has_memory_between(shift.first, sample):
         return shift.level_at(sample) > _BEYOND_LUCK * max(shift.usual, curve.start / 2)
-    had_a_level = not is_early or curve.start - shift.usual > abs(shift.usual) / 2
+    had_a_level = not is_early or min(curve.start, curve.values[0]) - shift.usual > abs(shift.usual) / 2
     # A loss that creeps up from the start, as a value loss does, has had nothing to lose.
-    return had_a_level or harm > _VAST_HARM or (shift.is_sudden_at(sample) and not shift.is_climbing_at(sample))
+    return bool(had_a_level) or harm > _VAST_HARM or (shift.is_sudden_at(sample) and not shift.is_climbing_at(sample))
 
 
 def finding_of(attempt: Attempt, metric: str, shift: Shift, kind: str, wording: Wording, large: float) -> Finding:
@@ -59,13 +59,17 @@ def finding_of(attempt: Attempt, metric: str, shift: Shift, kind: str, wording: 
     now = levels[-1] if shift.stop is None else max(levels)
     harm = harm_of(attempt, metric, shift.base, shift.level)
     was_brief = shift.stop is not None and not attempt.has_lasted(curve, shift.first, shift.stop)
+    is_a_wreck = harm > FAR_BEYOND_UNTRAINED or (harm >= TOTAL_HARM and shift.is_sudden_at(shift.raised))
+    reason = explanation(attempt, curve, shift.first, shift.raised, is_a_wreck)
+    # A plan may scale a loss at will, but so far above the untrained model's it is worth a look.
+    is_harmless = harm <= FAR_BEYOND_UNTRAINED if reason else was_brief
     return Finding(
         kind,
         metric,
         curve.span_of(Episode(shift.first, shift.raised, shift.stop or 0, shift.stop is not None)),
         wording.of(best=curve.scale.shown(shift.base), now=curve.scale.shown(now)),
-        "harmless" if was_brief else "real",
-        explanation=explanation(attempt, curve, shift.first, shift.raised, harm),
+        "harmless" if is_harmless else "real",
+        explanation=reason,
         is_shift=True,
         is_sudden=shift.is_sudden_at(ages[-1]),
         checkups=tuple(filter(None, (_checkup(attempt, metric, shift, sample) for sample in grave))),

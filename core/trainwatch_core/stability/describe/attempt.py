@@ -45,7 +45,7 @@ class Attempt:
     _logged: dict[Series, Samples] = field(default_factory=dict)
     _feeds: dict[Series, _Feed] = field(default_factory=dict)
     _absent: Series = field(default_factory=Series)
-    _pace: Curve = field(default_factory=lambda: Curve(Scale()))
+    _pace: _Feed = field(default_factory=lambda: _Feed(Curve(Scale()), Growing(np.int64), Growing(np.float64)))
 
     @property
     def roles(self) -> names.Roles:
@@ -105,9 +105,12 @@ class Attempt:
     def pace(self, samples: Ints) -> Curve:
         """Seconds a step, from each of these samples of the clock to the next."""
         clock = self.samples_of(self.run.clock)
-        keys, seconds = clock.keys[samples], np.diff(clock.values[samples])
-        self._pace.grow_to(keys[1:][seconds > 0], (seconds / np.diff(keys))[seconds > 0])
-        return self._pace
+        feed = self._pace
+        if len(new := samples[feed.fed :]) > 1:
+            keys, seconds = clock.keys[new], np.diff(clock.values[new])
+            _extend(feed, keys[1:][seconds > 0], (seconds / np.diff(keys))[seconds > 0])
+            feed.fed = len(samples) - 1
+        return feed.curve
 
     def is_loss(self, metric: str) -> bool:
         is_score = metric == (self.roles.score or "").removeprefix("-")
@@ -133,7 +136,7 @@ class Attempt:
         if not self.is_held_out(metric) or self.is_reward(metric) or measure is None:
             return False
         if measure in ("wer", "cer"):
-            return _ALL_WRONG < level <= 1
+            return any(_ALL_WRONG < level / whole <= 1 for whole in (1, 100))
         whole = 100 if self.percent_since(metric) else 1
         return self.roles.higher_is_better(metric) and 0 <= -level < _GUESSING * whole
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from trainwatch_core.common.arrays import Floats, Growing, Ints, Mask
 from trainwatch_core.stability.describe.samples import Samples
-from trainwatch_core.stability.describe.windows import centre, centres, jitters, windows_before
+from trainwatch_core.stability.describe.windows import centre, centres, growths, jitters, windows_before
 
 FEWEST_SAMPLES, WIDEST_WINDOW = 3, 64  # that make a level
 OPENING = 32  # samples; with fewer, an average cannot be told from single batches
-_STRIDES = ((0, 1), (256, 16), (1 << 14, 64))  # from so many samples on, there is a reading after each so many
+# From so many samples on, there is a reading after each so many.
+_STRIDES = ((0, 1), (256, 16), (1 << 14, 64), (1 << 18, 512))
 _WINDOW_SHARE = 8  # a level covers an eighth of the samples so far
 _EARLY_SHARE = 16  # gain is counted from this far into the run, so that a huge first loss does not set the scale
 _NOISE_WINDOW = 128
@@ -104,7 +105,7 @@ class Curve(Samples):
 
     def has_memory(self, readings: Ints) -> Mask:
         """Whether it may be a running mean or a moving average, which jitters little but wanders far."""
-        return ~(self._once(self._measure_growth, readings) < _MEMORY_GROWTH / doubt(self.seen[readings]))
+        return ~(self._once(self._measure_growth, readings) < _MEMORY_GROWTH / doubt(self.seen[readings]) ** 2)
 
     def _latest_samples(self, readings: Ints) -> Floats:
         """About the later half of a short run, so that its steep opening soon drops out."""
@@ -122,12 +123,12 @@ class Curve(Samples):
     def has_memory_between(self, first: int, last: int) -> bool:
         """The same of one stretch, giving it the benefit of any doubt."""
         stretch = self.values[None, max(first, last - _NOISE_WINDOW) : last + 1]
-        return stretch.size < OPENING or bool(jitters(stretch, _MEMORY_LAG) > _NO_MEMORY_GROWTH * jitters(stretch))
+        return stretch.size < OPENING or bool(growths(stretch, _MEMORY_LAG) > _NO_MEMORY_GROWTH)
 
     def _measure_growth(self, readings: Ints) -> Floats:
         seen = self.seen[readings]
         windows = windows_before(self.values, seen, seen, _NOISE_WINDOW)
-        return np.where(seen >= OPENING, jitters(windows, _MEMORY_LAG) / jitters(windows), np.nan)
+        return np.where(seen >= OPENING, growths(windows, _MEMORY_LAG), np.nan)
 
     def _once(self, measure: Callable[[Ints], Floats], readings: Ints) -> Floats:
         known = self._measured.get(measure, np.empty(0))

@@ -46,6 +46,7 @@ def has_learnt(curve: Curve, key: int, least_share: float) -> bool:
         return False
     reading = curve.reading_before(np.array([count]))
     level = float(curve.levels[reading[0]]) if count > 4 else float(curve.values[count - 1])
-    noise = float(np.nan_to_num(curve.noise(reading)[0])) if count > 4 else 0.0
-    opening = curve.start if curve.inherited else float(curve.values[0])
-    return opening - level > max(least_share * abs(opening), 3 * noise)
+    opening = curve.start if curve.inherited else max(curve.start, float(curve.values[0]))
+    if not opening - level > least_share * abs(opening):
+        return False
+    return count <= 4 or not opening - level <= 3 * curve.noise(reading)[0]

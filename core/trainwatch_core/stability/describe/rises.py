@@ -17,11 +17,11 @@ from trainwatch_core.stability.describe.curve import (
 from trainwatch_core.stability.describe.shifts import LEVEL_SIGMAS, Shift, shifts_at
 
 _NOISE_GROWTH = 3  # a blow-up brings noise of its own, which must not hide it
-_LEARNT = 1.5  # times the level, which each of the first samples was
+_LEARNT = 1.7  # times the level, which each of the first samples was
 _STILL_CLIMBING = 1.05  # times the level of half a run ago
 # An average strays by up to so many times its roughness. A rough one must have a short memory, or its batches would be
 # noisier than any are, so past a point only the root of its roughness counts.
-_WANDER, _SHORT_WANDER = 35, 5
+_WANDER, _SHORT_WANDER = 45, 5.5
 
 
 def rises_from_best(
@@ -54,7 +54,7 @@ def rises_from_best(
 
 def _origins(levels: Floats) -> Ints:
     """For each place, that of the best level so far, or -1."""
-    is_best = np.isfinite(levels) & (levels <= np.minimum.accumulate(levels))
+    is_best = levels < np.minimum.accumulate(np.r_[np.inf, levels[:-1]])
     return np.maximum.accumulate(np.where(is_best, np.arange(len(levels)), -1))
 
 
@@ -62,7 +62,9 @@ def _safe_levels(curve: Curve, readings: Ints, may_be_averaged: bool, is_dense: 
     """As candidates for the best. A level of few samples may be luck, so it is taken to be a little worse."""
     levels, seen = curve.levels[readings].copy(), curve.seen[readings]
     early = np.flatnonzero(window_at(seen) < WIDEST_WINDOW)
-    errors = np.nan_to_num(curve.noise(readings[early])) * (window_at(seen[early]) ** -0.5 - WIDEST_WINDOW**-0.5)
+    errors = np.nan_to_num(curve.noise(_thinned(readings[early]))) * (
+        window_at(seen[early]) ** -0.5 - WIDEST_WINDOW**-0.5
+    )
     levels[early] += np.minimum(LEVEL_SIGMAS / 2 * errors, np.abs(levels[early]) / 4)
     if is_dense:  # the first few batches may all be lucky
         levels[seen < OPENING // 4] = np.inf
@@ -70,6 +72,11 @@ def _safe_levels(curve: Curve, readings: Ints, may_be_averaged: bool, is_dense: 
         is_climbing = curve.levels[readings] > _STILL_CLIMBING * curve.level_before(seen // 2)
         levels[(is_climbing & (curve.levels[readings] > 0)) | (seen < 2)] = np.inf
     return levels
+
+
+def _thinned(readings: Ints) -> Ints:
+    """Noise changes slowly and is costly to measure, so neighbours may share one measure of it."""
+    return np.where(readings < OPENING, readings, readings - readings % (OPENING // 2))
 
 
 def chance_rise(curve: Curve, origins: Ints, readings: Ints, may_be_averaged: bool, is_dense: bool = False) -> Floats:

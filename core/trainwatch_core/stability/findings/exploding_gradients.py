@@ -44,12 +44,12 @@ def growth(attempt: Attempt, metric: str) -> Iterator[Finding]:
     for episode in curve.until_calm(sorted(episodes), is_calm, _BURST_WITHIN):
         usual, now = usual_before(episode), float(curve.values[episode.first : episode.raised + 1].max())
         first = rose_at(curve.values, episode.raised, 2 * usual, episode.raised // 2 - _TIMES)
-        reason = explanation(attempt, curve, first, episode.raised, harm=now / usual / factor**2)
+        reason = explanation(attempt, curve, first, episode.raised, is_a_wreck=now > factor**2 * usual)
         span, evidence = (
             curve.span_of(episode._replace(first=first)),
             _GREW.of(factor=now / usual, usual=usual, now=now),
         )
-        yield Finding("exploding_gradients", metric, span, evidence, explanation=reason)
+        yield Finding("exploding_gradients", metric, span, evidence, "harmless" if reason else "real", reason)
 
 
 def leaps(attempt: Attempt, metric: str) -> Iterator[Finding]:

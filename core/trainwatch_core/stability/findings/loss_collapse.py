@@ -15,14 +15,14 @@ from trainwatch_core.stability.describe.samples import Episode
 from trainwatch_core.stability.evidence import Wording
 from trainwatch_core.stability.finding import Effect, Finding
 
-_DROP = 100
+_DROP = 50  # so that noise cannot hide a hundredfold drop
 _CONVERGED = 1000  # a loss that many times under its start may well be rounded to zero
-_LEVEL_AMONG = 8  # samples, within which it had not even halved
+_LEVEL_AMONG = 4  # samples, within which it had not even halved
 _LASTING = 5  # a few batches without labels are no reason to cancel a job
 
 _FELL_TO_ZERO = Wording("Loss fell from {usual} to {now} at {began}.")
 _FELL = Wording(
-    "Loss fell a hundredfold at once, from {usual} to {now} at {began}.",
+    "Loss fell at once from {usual} to {now} at {began}.",
     "Look for labels that leak into the inputs, a missing causal mask, or data that repeats.",
 )
 
@@ -56,5 +56,6 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
             )
             yield Finding("loss_collapse", metric, curve.span_of(streak), _FELL_TO_ZERO.of(**figures), effect)
         else:
-            reason = explanation(attempt, curve, streak.first, streak.raised, harm=0)
-            yield Finding("loss_collapse", metric, curve.span_of(streak), _FELL.of(**figures), explanation=reason)
+            reason = explanation(attempt, curve, streak.first, streak.raised, is_a_wreck=True)
+            effect = "harmless" if reason else "real"
+            yield Finding("loss_collapse", metric, curve.span_of(streak), _FELL.of(**figures), effect, reason)

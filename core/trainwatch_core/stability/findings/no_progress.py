@@ -10,7 +10,7 @@ from trainwatch_core.stability.describe.samples import Span
 from trainwatch_core.stability.evidence import Wording
 from trainwatch_core.stability.finding import Finding
 
-_FEWEST_SAMPLES, _FEWEST_REWARDS = 10, 32
+_FEWEST_SAMPLES, _FEWEST_REWARDS = 8, 32
 _LEAST_GAIN = 0.03  # of a loss's level, or of all that a share can be
 _LEAST_GAIN_ELSEWHERE = 0.01  # of its level, for a metric that shows that the run learns after all
 
@@ -23,11 +23,20 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
     if attempt.is_resumed:
         return
     percent_since = attempt.percent_since(metric) if attempt.is_held_out(metric) else None
-    moved = curve.first_review(("moved", percent_since), lambda sample: _has_moved(attempt, metric, sample))
-    limit = len(curve) if moved is None else moved
     known = 0 if percent_since is None else curve.count_before(percent_since) - 1
-    raised = curve.first_review("stuck", lambda sample: sample >= limit or _can_tell(attempt, metric, sample), known)
-    if raised is None or raised >= limit:
+
+    def has_moved(sample: int) -> bool:
+        return _has_moved(attempt, metric, sample)
+
+    def is_decided(sample: int) -> bool:
+        return _is_long_enough(attempt, metric, sample) and (has_moved(sample) or _could_tell(attempt, metric, sample))
+
+    raised = curve.first_review("decided", is_decided, known)
+    # Most runs have plainly moved by then, and only the others need a look at their whole past.
+    if raised is None or curve.first_review(("moved", known), has_moved, raised - 1) == raised:
+        return
+    moved = curve.first_review(("ever moved", percent_since), has_moved)
+    if moved is not None and moved <= raised:
         return
     began = curve.key(0)
     if moved is None:
@@ -40,19 +49,20 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
         )
 
 
-def _can_tell(attempt: Attempt, metric: str, sample: int) -> bool:
+def _is_long_enough(attempt: Attempt, metric: str, sample: int) -> bool:
     curve = attempt.curve(metric)
     steps = curve.steps_between(0, sample)
     is_long = steps >= attempt.thresholds.stagnation_steps or attempt.is_by_epoch
     has_joined_late = step_of(curve.key(0)) > steps
-    fewest = _FEWEST_REWARDS if attempt.is_reward(metric) or not attempt.roles.loss else _FEWEST_SAMPLES
-    if sample + 1 < fewest or not is_long or has_joined_late or is_warming_up(attempt, curve.key(sample)):
-        return False
-    # The batches of a diffusion loss differ by more than it will ever gain.
-    progress = progress_of(curve, sample)
-    return not attempt.is_loss(metric) or (
-        progress.level != 0 and 3 * progress.error < _LEAST_GAIN * abs(progress.level)
-    )
+    is_like_a_reward = attempt.is_reward(metric) or not (attempt.roles.loss or attempt.is_held_out(metric))
+    fewest = _FEWEST_REWARDS if is_like_a_reward else _FEWEST_SAMPLES
+    return sample + 1 >= fewest and is_long and not (has_joined_late or is_warming_up(attempt, curve.key(sample)))
+
+
+def _could_tell(attempt: Attempt, metric: str, sample: int) -> bool:
+    """The batches of a diffusion loss differ by more than it will ever gain."""
+    progress = progress_of(attempt.curve(metric), sample)
+    return not attempt.is_loss(metric) or 3 * progress.error < _LEAST_GAIN * abs(progress.level)
 
 
 def _has_moved(attempt: Attempt, metric: str, sample: int) -> bool:
@@ -67,6 +77,8 @@ def _has_moved(attempt: Attempt, metric: str, sample: int) -> bool:
         return progress.gain > _LEAST_GAIN * whole and curve.scale.higher_is_better
     else:
         has_moved = progress.gain > max(progress.spread / 2, _LEAST_GAIN_ELSEWHERE * abs(progress.level))
+        # A late leap passes for noise among the later half.
+        has_moved |= curve.usual_at(sample + 1) < progress.level - 2 * progress.spread
     return has_moved or _others_have_learnt(attempt, metric, curve.key(sample) - 1)
 
 

@@ -11,7 +11,7 @@ from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, OPENING, WI
 from trainwatch_core.stability.describe.samples import MOST_EPISODES, Episode
 from trainwatch_core.stability.describe.tails import chance_ratios
 from trainwatch_core.stability.evidence import Wording
-from trainwatch_core.stability.finding import Finding
+from trainwatch_core.stability.finding import TOTAL_HARM, Finding
 from trainwatch_core.stability.shift_findings import harm_of
 
 _LEAST_RISE = 0.25  # of the level, for a run that has no progress to give back
@@ -92,7 +92,7 @@ def _finding(attempt: Attempt, metric: str, sample: int) -> tuple[Finding, int]:
         curve.span_of(Episode(sample, sample, stop or 0, stop is not None)),
         wording.of(first=value, peak=peak, usual=level, spread=2 * noise),
         "harmless" if stop and _has_proved_usual(attempt, curve, sample, float(np.divide(peak, level))) else "real",
-        explanation=explanation(attempt, curve, sample, sample, harm_of(attempt, metric, level, value)),
+        explanation=explanation(attempt, curve, sample, sample, harm_of(attempt, metric, level, value) >= TOTAL_HARM),
         is_shift=True,
     )
     # By then the level has followed a loss that stays up.

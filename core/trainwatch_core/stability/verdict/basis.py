@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from trainwatch_core.common.text import number
 from trainwatch_core.stability.describe.attempt import Attempt
-from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, WIDEST_WINDOW
+from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, OPENING, WIDEST_WINDOW, Curve
+from trainwatch_core.stability.describe.progress import has_learnt, progress_of
 
 _ENOUGH_SAMPLES = 4
 _MOST_TOLD = 2
@@ -29,7 +30,14 @@ def basis_of(attempt: Attempt) -> Basis:
     told = sorted(enough, key=lambda name: (name != roles.loss, name == roles.val_loss))[:_MOST_TOLD]
     summary = " and ".join(_course(attempt, name) for name in told) + (", no spikes" if roles.loss in enough else "")
     norms = [roles.grad_norm] if roles.grad_norm and len(attempt.curve(roles.grad_norm)) >= _ENOUGH_SAMPLES else []
-    return Basis((*enough, *norms), summary)
+    is_learning = attempt.is_resumed or any(_has_gained(attempt.curve(name)) for name in enough)
+    return Basis((*enough, *norms), summary, "" if is_learning else f"{summary}, but no gain shows through the noise.")
+
+
+def _has_gained(curve: Curve) -> bool:
+    if len(curve) < OPENING:
+        return bool(curve.levels[-1] < curve.values[0])
+    return progress_of(curve, len(curve) - 1).gain > 0 or has_learnt(curve, curve.key(-1), 0)
 
 
 def _course(attempt: Attempt, metric: str) -> str:

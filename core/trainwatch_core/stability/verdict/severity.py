@@ -34,7 +34,6 @@ def severity_of(case: Case) -> Severity | None:
     finding = case.finding
     table: tuple[tuple[bool, Severity | None], ...] = (
         (finding.effect == "fatal", "critical"),
-        (finding.explanation is not None, None if finding.effect == "doubtful" else "info"),
         (case.lost_at is not None, "critical"),
         (finding.effect == "doubtful", None),
         (finding.effect == "harmless" or case.is_disputed or case.is_everyday, "info"),
@@ -66,7 +65,9 @@ def _is_everyday_once_healed(attempt: Attempt, finding: Finding) -> bool:
 
 def _proof_of_loss(attempt: Attempt, finding: Finding, checkup: Checkup) -> Evidence | None:
     metric, said = finding.metric or "", testimony(attempt, finding, checkup.key, checkup.is_sudden)
-    if said.disputing or (said.is_awaited and checkup.harm < FAR_BEYOND_UNTRAINED):
+    if attempt.is_reward(metric):  # RL comes back from deep falls too often
+        return None
+    if said.disputing or said.may_be_a_value_loss or (said.is_awaited and checkup.harm < FAR_BEYOND_UNTRAINED):
         return None
     if checkup.harm >= TOTAL_HARM:
         if said.agreeing:

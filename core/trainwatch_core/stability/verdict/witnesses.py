@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trainwatch_core.runs.keys import step_of
 from trainwatch_core.stability.describe.attempt import Attempt
 from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, WIDEST_WINDOW, Curve
 from trainwatch_core.stability.describe.progress import has_learnt
@@ -12,7 +13,7 @@ from trainwatch_core.stability.finding import Finding
 from trainwatch_core.stability.shift_findings import harm_of
 
 _WORSE_LOSS, _WORSE_SCORE = 0.1, 0.2  # of the level
-_LEARNT = 0.02  # of the first value; a metric that never moved is no witness that all is well
+_LEARNT = 0.02  # of its level
 _SIGMAS = 3
 _OTHER_GRADIENTS = 3  # times the norm before, either way
 _MOST_OF_IT = 0.6  # harm
@@ -31,6 +32,7 @@ class Statement:
 class Testimony:
     agreeing: Statement | None = None
     disputing: Statement | None = None
+    may_be_a_value_loss: bool = False  # it crept up beside a reward that has not fallen
     is_awaited: bool = False  # an evaluation is due that will tell
 
 
@@ -39,9 +41,7 @@ def testimony(attempt: Attempt, finding: Finding, key: int, is_sudden: bool) -> 
     roles, accused, began = attempt.roles, finding.metric or "", finding.span.began
     losses = [name for name in (roles.loss, roles.val_loss) if name and not attempt.may_rise(name)]
     witnesses = [name for name in (*roles.scores, *losses) if _signal(attempt, name) != _signal(attempt, accused)]
-    # A value loss creeps up with the values, even before the reward shows any gain.
-    may_be_a_value_loss = attempt.is_loss(accused) and not is_sudden
-    worse, holding, is_awaited = [], [], False
+    worse, holding, is_awaited, has_a_steady_reward = [], [], False, False
     for name in witnesses:
         curve = attempt.curve(name)
         if (change := _change(curve, began, key)) is None:
@@ -49,14 +49,21 @@ def testimony(attempt: Attempt, finding: Finding, key: int, is_sudden: bool) -> 
         elif _is_worse(attempt, name, began, *change):
             is_strong = _is_a_result(attempt, name) and harm_of(attempt, name, *change) >= _MOST_OF_IT
             worse.append(Statement(name, curve.scale.shown(change[0]), curve.scale.shown(change[1]), is_strong))
-        elif _speaks_against(attempt, name, accused, key, *change) or (attempt.is_reward(name) and may_be_a_value_loss):
+        elif not _speaks_against(attempt, name, finding, key, *change):
+            has_a_steady_reward |= attempt.is_reward(name)
+        else:
             holding.append(Statement(name, curve.scale.shown(change[0]), curve.scale.shown(change[1])))
     # A held-out score is what the model is for. While those hold, a loss that has risen is no loss of skill.
     if any(_is_a_result(attempt, statement.metric) for statement in worse):
         holding = []
     worse += filter(None, [_of_gradients(attempt, accused, began, key)])
     agreeing = max(worse, key=lambda statement: statement.is_strong, default=None)
-    return Testimony(agreeing, next(iter(holding), None), is_awaited and not attempt.is_held_out(accused))
+    return Testimony(
+        agreeing,
+        disputing=next(iter(holding), None),
+        may_be_a_value_loss=has_a_steady_reward and not is_sudden,
+        is_awaited=is_awaited and not attempt.is_held_out(accused),
+    )
 
 
 def _signal(attempt: Attempt, metric: str) -> tuple[bool, bool]:
@@ -79,6 +86,8 @@ def _change(curve: Curve, began: int, key: int) -> tuple[float, float] | None:
 
 def _is_worse(attempt: Attempt, metric: str, began: int, before: float, now: float) -> bool:
     curve = attempt.curve(metric)
+    if attempt.is_reward(metric) and not has_learnt(curve, began, _LEARNT):
+        return False  # it had nothing to lose, and only wanders
     count = curve.count_before(began)
     noise = float(curve.noise(curve.reading_before(np.array([count])))[0]) if count > 4 * FEWEST_SAMPLES else 0.0
     if attempt.is_loss(metric):
@@ -88,19 +97,27 @@ def _is_worse(attempt: Attempt, metric: str, began: int, before: float, now: flo
     return now - before > max(least, min(_SIGMAS * noise, _SIGMAS * least))
 
 
-def _speaks_against(attempt: Attempt, witness: str, accused: str, key: int, before: float, now: float) -> bool:
+def _speaks_against(attempt: Attempt, witness: str, finding: Finding, key: int, before: float, now: float) -> bool:
     """Of a metric that has not got worse."""
-    if attempt.is_loss(accused):
-        still_learns = attempt.is_held_out(accused) and now < before - _LEARNT * abs(before)
-        outranks = attempt.is_held_out(witness) or attempt.is_reward(witness) or still_learns
-    else:
-        outranks = _is_a_result(attempt, witness) and not _is_a_result(attempt, accused)
-    return outranks and not attempt.shows_no_skill(witness, now) and has_learnt(attempt.curve(witness), key, _LEARNT)
+    accused, curve = finding.metric or "", attempt.curve(witness)
+    if attempt.shows_no_skill(witness, now):
+        return False
+    if attempt.is_reward(witness):  # one that never moved says nothing
+        return not _is_a_result(attempt, accused) and has_learnt(curve, key, _LEARNT)
+    if not attempt.is_loss(accused):
+        return _is_a_result(attempt, witness) and not _is_a_result(attempt, accused)
+    if attempt.is_held_out(witness) and curve.count_before(finding.span.began):
+        return now != before  # a frozen one says nothing
+    # Training speaks only by improving: a little will do against validation, which is then overfitting.
+    return now < before - (_LEARNT if attempt.is_held_out(accused) else _WORSE_LOSS) * abs(before)
 
 
 def _is_due(curve: Curve, key: int) -> bool:
     keys = curve.keys[: curve.count_before(key + 1)]
-    return len(keys) > 1 and bool(key - keys[-1] < _OVERDUE * (keys[-1] - keys[-2]))
+    if not len(keys):
+        return False
+    gap = keys[-1] - keys[-2] if len(keys) > 1 else step_of(int(keys[-1]))
+    return bool(key - keys[-1] < _OVERDUE * gap)
 
 
 def _of_gradients(attempt: Attempt, accused: str, began: int, key: int) -> Statement | None:
