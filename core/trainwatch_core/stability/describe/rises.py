@@ -95,8 +95,10 @@ def chance_rise(curve: Curve, origins: Ints, readings: Ints, may_be_averaged: bo
     # long way only looks like memory and roughness.
     has_learnt = curve.values[:FEWEST_SAMPLES].min() > _LEARNT * size
     if is_dense:
-        is_early = (curve.seen[readings] < 2 * OPENING) & (curve.seen[origins] > OPENING // 2)
-        wander = np.where(has_learnt & is_early, np.minimum(wander, size), wander)
+        is_early = curve.seen[readings] < 2 * OPENING  # too early to be sure of no memory
+        has_memory |= is_early & ~has_learnt
+        is_capped = is_early & has_learnt & (curve.seen[origins] > OPENING // 2)
+        wander = np.where(is_capped, np.minimum(wander, size), wander)
     else:
         wander = np.minimum(wander, 2 * size)
         has_memory &= ~has_learnt | (curve.has_memory(origins) & (curve.seen[origins] >= OPENING))
