@@ -81,8 +81,8 @@ def of_a_sweep() -> None:
     for number, (lr, size, seed) in enumerate(itertools.product(("1e-3", "1e-2", "1e-1"), ("8", "32"), "01")):
         flags = "--lr", lr, "--batch-size", size, "--seed", seed
         train(f"sweep/{number}", "--steps", "300", "--save-every", "0", *flags)
-    save("sweep", ["sweep"], (130, 32), "4", "home", "enter", "4")
-    save("compare", ["sweep"], MEDIUM, "4", "slash", *"batch_size=32", "enter", "home", "enter", "4", "g", "1", "t")
+    save("sweep", ["sweep"], (130, 32), "4", label="sweep")
+    save("compare", ["sweep"], MEDIUM, "4", "slash", *"batch_size=32", "enter", "tab", "enter", "4", "g", "1", "t")
 
 
 def of_a_hacked_reward() -> None:

@@ -85,3 +85,8 @@ def test_only_a_folder_with_several_runs_opens_at_home(folder, words, is_home):
     assert command(*words, "--snapshot", "screen.svg", cwd=folder).returncode == 0
     picture = unescape((folder / "screen.svg").read_text()).replace("\xa0", " ")
     assert ("by lowest smoothed loss" in picture) == is_home
+
+
+async def test_the_leaderboards_keys_work_from_the_upper_list():
+    async with app_of(*morning(), home_from=2).run_test(size=(80, 24)) as pilot:
+        assert "by highest smoothed loss" in await shown(pilot, "h")

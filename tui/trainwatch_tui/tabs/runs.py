@@ -105,10 +105,16 @@ class Runs(Vertical, Pane):
     DEFAULT_CSS = "Runs { RunTable { height: 1fr; } Effects { width: 3fr; } RunSettings { width: 2fr; } }"
     BINDINGS = [
         Binding("slash", "filter", "Filter", tooltip="Filter by name, or by terms such as lr>1e-3"),
+        Binding("s", "rank('sort')", "Sort", tooltip="Sort by the next column"),
+        Binding("r", "rank('reverse')", "Reverse the order", show=False),
+        Binding("m", "rank('next_metric(1)')", "Metric", tooltip="Rank runs of this kind by the next metric"),
+        Binding("M", "rank('next_metric(-1)')", "Rank by the metric before", show=False),
+        Binding("h", "rank('turn')", "Let the highest win, or the lowest", show=False),
+        Binding("g", "rank('group')", "Group", tooltip="Group runs that differ only in their seed"),
         Binding("f", "find_setting", "Settings", tooltip="Search the settings, by name or value"),
         Binding("c", "compare", "Compare", tooltip="Compare the other runs' settings with this one's"),
     ]
-    HELP_SECTIONS = {"Runs": [*RunList.BINDINGS, *RunTable.BINDINGS, *BINDINGS]}
+    HELP_SECTIONS = {"Runs": [*RunList.BINDINGS, *BINDINGS]}
 
     def __init__(self) -> None:
         super().__init__()
@@ -183,6 +189,10 @@ class Runs(Vertical, Pane):
     def keep_up(self) -> None:
         if state_of(self).groups:  # the charts show them, and they follow the runs
             self.table.rank()
+
+    async def action_rank(self, action: str) -> None:
+        """The leaderboards' keys work from the upper list too."""
+        await self.app.run_action(action, self.table)
 
     def action_filter(self) -> None:
         self._box.begin()

@@ -120,15 +120,6 @@ class TriageList(RunList[RunView]):
 
 
 class RunTable(RunList[tuple[Leaderboard, Entry]]):
-    BINDINGS = [
-        Binding("s", "sort", "Sort", tooltip="Sort by the next column"),
-        Binding("r", "reverse", "Reverse the order", show=False),
-        Binding("m", "next_metric(1)", "Metric", tooltip="Rank runs of this kind by the next metric"),
-        Binding("M", "next_metric(-1)", "Rank by the metric before", show=False),
-        Binding("h", "turn", "Let the highest win, or the lowest", show=False),
-        Binding("g", "group", "Group", tooltip="Group runs that differ only in their seed"),
-    ]
-
     def __init__(self, box: FilterBox) -> None:
         super().__init__()
         self._box = box
