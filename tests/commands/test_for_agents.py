@@ -45,6 +45,13 @@ def test_a_brief_is_bounded_puts_trouble_first_and_counts_the_rest(troubled):
     assert f"Left out: {len(runs) - len(told)} runs ({troubled - told.count('crashed')} in need" in text
 
 
+@pytest.mark.parametrize("runs", [1, 2])
+def test_a_brief_advises_checking_one_run_only_if_there_are_several(runs):
+    sound = judge(loss=healthy(60)[0])
+    text = brief(Snapshot(tuple(replace(sound, name=str(number)) for number in range(runs))), time.time())
+    assert "--json" in text and ("Check one run" in text) == (runs > 1)
+
+
 def test_a_brief_beside_the_logs_is_not_taken_for_one(tmp_path):
     write_run(tmp_path / "a")
     (tmp_path / "b").mkdir()

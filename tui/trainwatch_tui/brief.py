@@ -84,7 +84,8 @@ def _left_out(overview: Triage, told: set[RunView], incidents: int) -> str:
         parts.append(f"{plural(runs, 'run')} ({in_need:,} in need of attention)")
     if incidents:
         parts.append(plural(incidents, "incident"))
-    return f"Left out: {', '.join([*parts, 'the metrics and notes'])}. Check one run, or use --json, for more."
+    advice = "Check one run, or use --json, for more." if len(overview.runs) > 1 else "Use --json for more."
+    return f"Left out: {', '.join([*parts, 'the metrics and notes'])}. {advice}"
 
 
 def _cut(text: str, most: int) -> str:
