@@ -8,6 +8,8 @@ import shutil
 import pytest
 from torch.utils.tensorboard import SummaryWriter
 
+from trainwatch_core.formats.console import ConsoleLog
+from trainwatch_core.inputs.recognition import is_metrics_log
 from watching import Watcher, append, command, lines, numbered, points, read, read_all, steps
 
 OUT_OF_MEMORY = (
@@ -152,3 +154,11 @@ def test_an_earlier_jobs_crash_keeps_its_console_line(tmp_path):
     run = read(tmp_path)
     console, line = run.console_line(next(alert for alert in run.alerts if alert.kind == "crash"))
     assert console.transcript.line(line) == "ValueError: bad shard"
+
+
+def test_a_tokenizer_is_not_tried_as_a_console(tmp_path, monkeypatch):
+    tried = []
+    monkeypatch.setattr(ConsoleLog, "evidence_at", lambda *arguments: tried.append(arguments))
+    vocabulary = json.dumps({"model": {"vocab": {f"word{n}": n for n in range(2000)}}}, indent=2)
+    write(tmp_path, {"tokenizer.json": vocabulary})
+    assert not is_metrics_log(tmp_path / "tokenizer.json") and not tried

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.formats.holes import without_damaged_lines
-from trainwatch_core.formats.registry import HEAD_BYTES, binary_format, recognise
+from trainwatch_core.formats.registry import FORMATS, HEAD_BYTES, binary_format, recognise
 from trainwatch_core.inputs.text import UTF16_MARKS
 
 _JSON_DOCUMENT = re.compile(rb'\s*[{\[]\s*["{]')  # a configuration or a summary that happens to mention a loss
@@ -41,8 +41,16 @@ def format_in(head: bytes) -> type[Format] | None:
         return found
     if (text := text_in(head)) is None:
         return None
-    found = recognise(without_damaged_lines(text) + b"\n", ReadOptions())
-    return None if found and found.is_console and _JSON_DOCUMENT.match(text) else found
+    lines, is_json = without_damaged_lines(text) + b"\n", _JSON_DOCUMENT.match(text)
+    if is_json and not _shows_a_structured_format(lines):
+        return None  # trying a tokenizer's vocabulary as printed lines would take seconds
+    found = recognise(lines, ReadOptions())
+    return None if found and found.is_console and is_json else found
+
+
+def _shows_a_structured_format(lines: bytes) -> bool:
+    structured = (kind for kind in FORMATS if kind.is_text and not kind.is_console)
+    return any(kind.evidence_at(lines, ReadOptions()) is not None for kind in structured)
 
 
 def is_metrics_log(path: Path) -> bool:
