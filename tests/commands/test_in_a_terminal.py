@@ -57,7 +57,7 @@ def test_keys_work_beside_a_pipe_and_quitting_spares_the_trainer(tmp_path):
 
 @pytest.mark.parametrize("words", ["--follow -", "check --follow -"])
 def test_sigterm_spares_the_job_that_is_piped_in(tmp_path, words):
-    rows = numbered([1, 2]) + '{"step": 3, "loss": NaN}\n'
+    rows = numbered([1, 2]) + numbered(range(3, 8), loss="NaN")
     (tmp_path / "job.py").write_text(
         f"import os, time\nprint({rows!r}, end='', flush=True)\n"
         "while not os.path.exists('go'): time.sleep(0.05)\nprint('.' * 99_999, 'still alive', flush=True)\n"
@@ -133,7 +133,7 @@ def test_a_hook_inherits_none_of_our_own_settings(tmp_path):
     (log := tmp_path / "run.jsonl").write_text(numbered([1, 2]))
     with Terminal(PRODUCT, log, "--on-alert", "env > .part; mv .part .seen", cwd=tmp_path) as terminal:
         terminal.wait_for("step 2")
-        append(log, '{"step": 3, "loss": NaN}\n')
+        append(log, numbered(range(3, 8), loss="NaN"))
         terminal.wait_for("CRITICAL")
         terminal.type("q")
         assert terminal.wait_for_exit() == 0

@@ -60,7 +60,7 @@ def _are_spikes(attempt: Attempt, curve: Curve, samples: Ints) -> Mask:
     may_be_averaged = curve.has_memory(readings)
     # An average that starts afresh is one batch's loss, and its own opening showed how much those differ.
     opening = np.minimum(readings, _FIRST_BATCHES)
-    one_batch = np.fmin(1 + _ROUGHNESS_TO_BATCH * curve.roughness(opening) / curve.levels[opening], _ONE_BATCH)
+    one_batch = np.fmin(1 + _ROUGHNESS_TO_BATCH * curve.roughness(opening) / curve.levels[opening], 2 * _ONE_BATCH)
     reach = chance_ratios(curve, samples, sigmas)
     reach = np.where(
         readings < _FIRST_BATCHES, _ONE_BATCH * reach, np.fmax(reach, np.where(may_be_averaged, one_batch, 1))

@@ -17,6 +17,7 @@ from trainwatch_core.stability.verdict.departures import departure, lead_up, rat
 _MOST_LISTED = 3
 _MOST_BATCH_ITEMS = 256
 _LEAP, _LEAPS_AMONG = 100, 1024  # times the usual norm; samples
+_AGAIN_AND_AGAIN = 3
 
 _RATE_ROSE = Wording(
     "The learning rate had risen from {before} to {after}.",
@@ -54,7 +55,7 @@ class Cause:
     def told_in(self, alert: Alert) -> Alert:
         return replace(
             alert,
-            causes=(*alert.causes, *filter(None, (self.rate, self.leaps, self.layers, self.ranks))),
+            causes=(*alert.causes, *filter(None, (self.rate, self.layers, self.ranks, self.leaps))),
             layer=alert.layer or self.layer,
             batch=self.batch,
             rank=alert.rank if self.rank is None else self.rank,
@@ -72,7 +73,7 @@ def trace_cause(alert: Alert, run: Run) -> Cause:
         if departures := _layer_departures(layers, alert):
             layer, evidence = _first_layer(departures, len(layers), alert.began)
             cause = replace(cause, since=min(alert.began, *departures.values()), layer=layer, layers=evidence)
-    if alert.kind == "nonfinite" and len(leaps := _leaps_before(run, alert)) > 1:
+    if alert.kind == "nonfinite" and len(leaps := _leaps_before(run, alert)) >= _AGAIN_AND_AGAIN:
         cause = replace(cause, since=min(cause.since, leaps[0]), leaps=_LEAPT.of(count=len(leaps), key=leaps[0]))
     if alert.kind == "nonfinite" and (layer := _first_nonfinite_output(run, alert)):
         # After a build-up, the batch is not at fault.
