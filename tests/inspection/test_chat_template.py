@@ -44,7 +44,7 @@ def test_it_renders_what_transformers_renders(tmp_path, as_own_file):
     settings, theirs = read_tokenizer_settings(tmp_path), AutoTokenizer.from_pretrained(tmp_path)
     with ChatTemplate(settings.template(), settings.special_tokens) as template:
         for options in ({}, {"tools": TOOLS}, {"add_generation_prompt": True}):
-            rendered = template.render(Conversation(MESSAGES, **options))
+            (rendered,) = template.render_all([Conversation(MESSAGES, **options)])
             assert rendered.text == theirs.apply_chat_template(MESSAGES, tokenize=False, **options)
             assert [rendered.text[start:end] for start, end in rendered.generated] == ["Hmm. Hello</s>"]
 
@@ -75,4 +75,4 @@ def test_a_chat_that_fails_leaves_the_others_rendered():
 def test_a_template_is_held_to_its_limits(monkeypatch, source, cause):
     monkeypatch.setattr(chat_template, "MOST_SECONDS", 0.3)
     with pytest.raises(TemplateError, match=cause), ChatTemplate(source, {}) as template:
-        template.render(Conversation(MESSAGES))
+        raise template.render_all([Conversation(MESSAGES)])[0]

@@ -128,7 +128,7 @@ class TrainwatchApp(App[None]):
     def _state_changed(self) -> None:
         self.redraw()
 
-    @on(TabBar.Shown)
+    @on(TabBar.Switched)
     def _tab_shown(self) -> None:
         self._status.redraw()
         self._banner.redraw()

@@ -1,6 +1,7 @@
 """Where the job of the run in front spends its time, or where it is stuck."""
 
 import threading
+from dataclasses import dataclass
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -19,10 +20,9 @@ from trainwatch_tui.widgets.page_view import PageView
 SECONDS = 5
 
 
+@dataclass
 class ProfileTaken(Message):
-    def __init__(self, result: Profile | str) -> None:
-        super().__init__()
-        self.result = result
+    result: Profile | str
 
 
 class ProfileView(PageView):

@@ -8,6 +8,7 @@ No pattern here passes over a character more than a bounded number of times, so 
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from trainwatch_core.common.secret_names import secrecy_of
@@ -72,15 +73,17 @@ _PLAIN_WORD = re.compile(r"(?:[A-Z]?[a-z]{1,20})?\d{0,2}|\d+")
 
 
 class Masker:
-    """Knows the secrets in the environment as it is now. One serves for many texts."""
+    """Knows the secrets in the environment as it is at its first text. One serves for many texts."""
 
-    def __init__(self) -> None:
+    @cached_property
+    def _known_values(self) -> list[str]:
+        """Not read before there is a text to mask: the settings of a sweep's many runs may be only numbers."""
         values = {
             value
             for name, value in os.environ.items()
             if len(value) >= _SHORTEST_IN_ENVIRONMENT and not name.endswith(_PLACE_ENDINGS) and is_secret(name, value)
         }
-        self._known_values = sorted(values, key=len, reverse=True)  # one may contain another
+        return sorted(values, key=len, reverse=True)  # one may contain another
 
     def text(self, text: str) -> str:
         for value in self._known_values:

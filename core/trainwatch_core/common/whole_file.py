@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from trainwatch_core.common.errors import TrainwatchError
+from trainwatch_core.common.errors import TrainwatchError, reason_of
 
 
 @contextmanager
@@ -17,6 +17,6 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             yield file
         partial.replace(path)
     except OSError as error:
-        raise TrainwatchError(f"{path}: cannot write: {(error.strerror or str(error)).lower()}") from error
+        raise TrainwatchError(f"{path}: cannot write: {reason_of(error)}") from error
     finally:
         partial.unlink(missing_ok=True)

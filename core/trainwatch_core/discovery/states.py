@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from pathlib import Path
 
+from trainwatch_core.common.paths import status_of
 from trainwatch_core.discovery.layout import CHECKPOINT, STATE_FILE
 
 _SAVED_TOGETHER_SECONDS = 5
@@ -17,10 +18,8 @@ class NewestStates:
         self._chosen: dict[Path, Path] = {}
 
     def newest(self, run_folder: Path, entry_names: list[str]) -> Path | None:
-        copies = {}
-        for path in [run_folder / name / STATE_FILE for name in entry_names if CHECKPOINT.fullmatch(name)]:
-            with suppress(OSError):
-                copies[path] = path.stat().st_mtime
+        paths = [run_folder / name / STATE_FILE for name in entry_names if CHECKPOINT.fullmatch(name)]
+        copies = {path: status.st_mtime for path in paths if (status := status_of(path))}
         if STATE_FILE in entry_names:
             with suppress(OSError):
                 final = (run_folder / STATE_FILE).stat().st_mtime

@@ -1,14 +1,13 @@
 """What one event of TensorBoard holds: scalars, settings, or the start of a resumed session."""
 
-import json
 import re
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trainwatch_core.common.lenient_json import object_in
 from trainwatch_core.formats.protobuf_schema import Schema, decoded, message_classes, text_of
 
 # From event.proto, summary.proto, tensor.proto and the hparams plugin.
@@ -141,7 +140,4 @@ def _hparam(value: Any) -> object:
 
 def _settings_in_text(text: str) -> dict[str, object]:
     """Hugging Face writes JSON, and CleanRL a Markdown table."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(document := json.loads(text), dict):
-            return document
-    return dict(_TABLE_ROW.findall(text)[1:])
+    return object_in(text) or dict(_TABLE_ROW.findall(text)[1:])

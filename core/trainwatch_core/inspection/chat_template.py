@@ -75,12 +75,6 @@ class ChatTemplate:
         with contextlib.suppress(BrokenPipeError), self._worker:  # closes its pipes, and waits for it
             pass
 
-    def render(self, conversation: Conversation) -> RenderedChat:
-        (result,) = self.render_all([conversation])
-        if isinstance(result, TemplateError):
-            raise result
-        return result
-
     def render_all(self, conversations: Sequence[Conversation]) -> list[RenderedChat | TemplateError]:
         """Give it some hundreds at a time. A chat that fails gets its error; running past a limit raises it."""
         self._send([self._variables(conversation) for conversation in conversations])

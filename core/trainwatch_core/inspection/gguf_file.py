@@ -18,7 +18,7 @@ from trainwatch_core.inspection.model import ModelReport, empty_weights, in_natu
 from trainwatch_core.inspection.report import Problem
 from trainwatch_core.inspection.safetensors_file import truncation
 from trainwatch_core.inspection.shards import numbered_shards, read_shards
-from trainwatch_core.inspection.tensors import CHUNK, Chunks, Span, Tensor, plain_span
+from trainwatch_core.inspection.tensors import CHUNK, Chunks, FileSpan, Tensor, plain_span
 
 # id: name, values in a block, bytes in a block. Ours, as the gguf package lacks 42 and 43 and is wrong about 9.
 _TYPES = {
@@ -97,7 +97,7 @@ def _tensor(path: Path, entry: TensorEntry, start: int, room: int, big_endian: b
         chunks = plain_span(path, start, length, dtype, swapped=big_endian)
     elif dtype not in _WITHOUT_DEQUANTISER and not big_endian:
         decode = functools.partial(_dequantise, entry.type_id)
-        chunks = Span(path, start, length, CHUNK // block_values * block_bytes, decode)
+        chunks = FileSpan(path, start, length, CHUNK // block_values * block_bytes, decode)
     return Tensor(entry.name, entry.shape, dtype, length, elements, chunks)
 
 

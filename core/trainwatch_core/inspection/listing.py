@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainwatch_core.common.decoding import decode
+from trainwatch_core.common.paths import is_folder, status_of
 from trainwatch_core.inspection.files import Stamp, natural_key, reading
 
 MOST_ENTRIES = 50_000
@@ -40,25 +41,16 @@ def list_folder(folder: Path, wanted: Path | None = None) -> Listing:
     kept = wanted.relative_to(folder).parts[:1] if wanted and wanted.is_relative_to(folder) else ()
     with reading(folder), os.scandir(folder) as found:
         visible = [entry for entry in found if not entry.name.startswith((".", "__pycache__")) or entry.name in kept]
-    visible.sort(key=lambda entry: (not _is_folder(entry), natural_key(entry.name)))
+    visible.sort(key=lambda entry: (not is_folder(entry), natural_key(entry.name)))
     shown = visible[:MOST_ENTRIES] + [entry for entry in visible[MOST_ENTRIES:] if entry.name in kept]
     return Listing([_described(entry) for entry in shown], len(visible) - len(shown))
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # a loop of links
-        return False
-
-
 def _described(entry: os.DirEntry[str]) -> FolderEntry:
-    if _is_folder(entry):
+    if is_folder(entry):
         return FolderEntry(Path(entry.path), is_folder=True)
-    try:
-        return FolderEntry(Path(entry.path), is_folder=False, size_bytes=entry.stat().st_size)
-    except OSError:  # a broken link; opening it says so
-        return FolderEntry(Path(entry.path), is_folder=False)
+    status = status_of(entry)  # None of a broken link; opening it says so
+    return FolderEntry(Path(entry.path), is_folder=False, size_bytes=status.st_size if status else None)
 
 
 def preview_text(path: Path) -> TextPreview | None:

@@ -59,6 +59,12 @@ class LoraModule:
     delta_norm: float | None = None
     effective_rank: float | None = None
 
+    @property
+    def update_shape(self) -> tuple[int, int]:
+        """Its outputs and its inputs."""
+        down, up = self.down.shape or (), self.up.shape or ()
+        return (up[-1], down[0]) if self.transposed else (up[0], math.prod(down[1:]))
+
     def to_json(self) -> dict[str, Any]:
         described: dict[str, Any] = {"name": self.name, "rank": self.rank, "scale": self.scale}
         if self.delta_norm is not None:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 from trainwatch_core.common.text import plural
 from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.quantised import FLOATS
 from trainwatch_core.inspection.report import Problem
 from trainwatch_core.inspection.tensors import Tensor
 
-_FLOATS = {"F16", "BF16", "F32", "F64"}
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")  # of a layer or an expert
 # Modules that are kept in float32 on purpose, beside half-precision neighbours. `wo` is T5's.
 _KEPT_PRECISE = re.compile(r"norm|(^|[._])(ln|gate$|wg$|router|wo$|lora|embed|conv|bias|weights_proj)", re.IGNORECASE)
@@ -20,7 +20,7 @@ def mixed_dtypes(report: ModelReport) -> list[Problem]:
     matrices = [tensor for tensor in report.tensors if tensor.parameters and len(tensor.shape or ()) > 1]
     if report.kind == "gguf" or len({tensor.dtype for tensor in matrices}) < 2 or any(map(_is_quantised, matrices)):
         return []
-    floats = [tensor for tensor in matrices if tensor.dtype in _FLOATS and "norm" not in tensor.name.lower()]
+    floats = [tensor for tensor in matrices if tensor.dtype in FLOATS and "norm" not in tensor.name.lower()]
     projections = [tensor for tensor in floats if _is_projection(tensor)]
     odd_ones = _odd_ones(floats, _across_layers) | _odd_ones(projections, _within_block)
     if not odd_ones:
@@ -35,7 +35,7 @@ def mixed_dtypes(report: ModelReport) -> list[Problem]:
 
 def _is_quantised(matrix: Tensor) -> bool:
     is_packed = matrix.parameters > matrix.elements
-    return is_packed or (matrix.dtype not in _FLOATS and matrix.name.endswith(("weight", "weight_packed")))
+    return is_packed or (matrix.dtype not in FLOATS and matrix.name.endswith(("weight", "weight_packed")))
 
 
 def _is_projection(tensor: Tensor) -> bool:

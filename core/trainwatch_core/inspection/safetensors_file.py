@@ -17,7 +17,7 @@ from trainwatch_core.inspection.dtypes import DTYPES, viewed_as
 from trainwatch_core.inspection.files import FileError, first_line, reading, stamp_of_content
 from trainwatch_core.inspection.model import ModelReport, empty_weights, in_natural_order
 from trainwatch_core.inspection.report import Problem
-from trainwatch_core.inspection.tensors import CHUNK, Chunks, Span, Tensor, plain_span
+from trainwatch_core.inspection.tensors import CHUNK, Chunks, FileSpan, Tensor, plain_span
 
 MOST_HEADER_BYTES = 100_000_000  # the library's own limit
 
@@ -91,7 +91,7 @@ def _tensor(path: Path, name: str, entry: dict[str, Any], data_start: int, file_
     if stop <= file_size and dtype in DTYPES:
         chunks = plain_span(path, start, stop - start, dtype)
     elif stop <= file_size and dtype == "F4":
-        chunks = Span(path, start, stop - start, CHUNK // 2, _unpack_f4)
+        chunks = FileSpan(path, start, stop - start, CHUNK // 2, _unpack_f4)
     return Tensor(name, shape, dtype, stop - start, math.prod(shape), chunks)
 
 

@@ -46,7 +46,7 @@ class Tensor:
 
     def row(self, number: int) -> NDArray[np.float64]:
         """One row of a matrix, without reading the rest. Raises FileError."""
-        if not isinstance(self.chunks, Span) or not self.shape:
+        if not isinstance(self.chunks, FileSpan) or not self.shape:
             raise FileError(Path(self.name), "cannot be read by rows", "not_opened")
         length = self.chunks.length // self.shape[0]
         part = replace(self.chunks, offset=self.chunks.offset + number * length, length=length)
@@ -59,7 +59,7 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Span:
+class FileSpan:
     """Values in a file. They are read, never mapped: a mapped file that shrinks kills the process."""
 
     path: Path
@@ -79,8 +79,8 @@ class Span:
                 yield self.decode(np.frombuffer(data, np.uint8))
 
 
-def plain_span(path: Path, offset: int, length: int, dtype: str, swapped: bool = False) -> Span:
-    return Span(path, offset, length, CHUNK * DTYPES[dtype][1], functools.partial(_decode_plain, dtype, swapped))
+def plain_span(path: Path, offset: int, length: int, dtype: str, swapped: bool = False) -> FileSpan:
+    return FileSpan(path, offset, length, CHUNK * DTYPES[dtype][1], functools.partial(_decode_plain, dtype, swapped))
 
 
 def _decode_plain(dtype: str, swapped: bool, data: NDArray[np.uint8]) -> NDArray[Any]:

@@ -21,7 +21,7 @@ from trainwatch_core.inspection.dtypes import DTYPES, widened
 from trainwatch_core.inspection.files import FileError, reading, stamp_of_content
 from trainwatch_core.inspection.inert_pickle import InertObject, PersistentId, Reference, load_inert, parts_of
 from trainwatch_core.inspection.progress import Progress
-from trainwatch_core.inspection.tensors import CHUNK, Span, Tensor, plain_span
+from trainwatch_core.inspection.tensors import CHUNK, FileSpan, Tensor, plain_span
 from trainwatch_core.inspection.torch_zip import ZIP_MAGIC, Compressed, Extent, read_zip
 
 FOREIGN = "is not a file that torch.save wrote"
@@ -208,7 +208,7 @@ def _tensor(path: Path, name: str, arguments: tuple[Any, ...], storages: Mapping
     return Tensor(name, tuple(shape), dtype, elements * item_bytes, elements, chunks)
 
 
-def _strided(span: Span, shape: tuple[int, ...], strides: tuple[int, ...]) -> Iterator[NDArray[Any]]:
+def _strided(span: FileSpan, shape: tuple[int, ...], strides: tuple[int, ...]) -> Iterator[NDArray[Any]]:
     """A view, such as a transpose, is read whole to put its values in order."""
     stored = np.concatenate(list(span()))
     view = np.lib.stride_tricks.as_strided(stored, shape, [stride * stored.itemsize for stride in strides])

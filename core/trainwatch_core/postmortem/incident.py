@@ -43,7 +43,6 @@ class ConsoleLine(NamedTuple):
 
 @dataclass(frozen=True)
 class Postmortem:
-    incident: Incident
     lead: Alert
     story: list[str]
     span: Span  # in steps
@@ -87,7 +86,6 @@ def postmortem(run: RunView, incident: Incident) -> Postmortem:
     others = [alert.metric for alert in incident.alerts if alert.metric != roles.overflow]
     with_batch = next((alert for alert in incident.alerts if alert.batch), lead)
     return Postmortem(
-        incident=incident,
         lead=lead,
         story=story(incident),
         span=_span(run, moves[0].key, max(alert.raised for alert in incident.alerts)),

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+from trainwatch_core.common.paths import entries_of
 from trainwatch_core.processes.collectives import Collective
 from trainwatch_core.processes.frames import Frame, own_frame
 
@@ -31,20 +32,14 @@ def dumps_in(folders: Iterable[Path], written_since: float) -> dict[Path, float]
     """The files there, or in a folder such as comm_traces, that may be dumps. Each with the time of its writing."""
     found, size = {}, 0
     for folder in folders:
-        inner = [Path(entry.path) for entry in _listing(folder) if _FOLDER.search(entry.name)]
-        for entry in (entry for each in (folder, *inner) for entry in _listing(each) if _NAME.search(entry.name)):
+        inner = [Path(entry.path) for entry in entries_of(folder) if _FOLDER.search(entry.name)]
+        for entry in (entry for each in (folder, *inner) for entry in entries_of(each) if _NAME.search(entry.name)):
             with suppress(OSError):
                 if entry.is_file() and (status := entry.stat()).st_mtime >= written_since and _opens_like_a_dump(entry):
                     found[Path(entry.path)], size = status.st_mtime, size + status.st_size
             if len(found) > _MOST_FILES or size > _MOST_BYTES:
                 return {}  # a part of the ranks could mislead
     return found
-
-
-def _listing(folder: Path) -> list[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        return list(entries)
-    return []
 
 
 def _opens_like_a_dump(entry: os.DirEntry[str]) -> bool:

@@ -39,7 +39,6 @@ class TimeSpent:
 @dataclass(frozen=True)
 class Profile:
     stacks: JobStacks
-    seconds: int = 0
     spent: dict[int, TimeSpent] = field(default_factory=dict)  # by process id; empty after a single look
 
     @property
@@ -103,11 +102,10 @@ def take_profile(pid: int, seconds: float | None = None) -> Profile:
         root = psutil.Process(pid)
     except psutil.NoSuchProcess:
         raise TrainwatchError(f"there is no process {pid}") from None
-    whole_seconds = math.ceil(seconds or 1)
-    look = sample_job(root, whole_seconds)
+    look = sample_job(root, math.ceil(seconds or 1))
     stacks = JobStacks(tuple(each.stack for each in look if each.stack))
     if not any(process.frames for process in stacks.processes):
         raise TrainwatchError(f"process {pid}: {stacks.problem}")
     if seconds is None:
         return Profile(stacks)
-    return Profile(stacks, whole_seconds, {each.member.pid: TimeSpent.of(each.main) for each in look if each.main})
+    return Profile(stacks, {each.member.pid: TimeSpent.of(each.main) for each in look if each.main})

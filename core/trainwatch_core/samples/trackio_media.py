@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainwatch_core.formats.wandb.schema import value_in
+from trainwatch_core.common.lenient_json import object_in, value_in
 from trainwatch_core.inspection.training_text.turns import turns_in
 from trainwatch_core.samples.items import ImageSample, Sample, SampleKind, SampleSet
 from trainwatch_core.samples.rows import text_samples
@@ -88,8 +88,7 @@ class TrackioSamples(SampleStore[tuple[str, int]]):
 
 
 def _object_in(text: bytes | None) -> dict[str, Any]:
-    value = value_in(text or b"")
-    return value if isinstance(value, dict) else {}
+    return object_in(text or b"") or {}
 
 
 def _row_of_trace(messages: object, metadata: dict[str, Any]) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from trainwatch_core.common import limits
+from trainwatch_core.common.lenient_json import value_in
 from trainwatch_core.formats.protobuf_schema import decoded
 from trainwatch_core.formats.wandb.blocks import records_in
-from trainwatch_core.formats.wandb.schema import SAMPLE_TYPES, key_of, messages, value_in
+from trainwatch_core.formats.wandb.schema import SAMPLE_TYPES, key_of, messages
 from trainwatch_core.samples.items import ImageSample, Sample, SampleSet
 from trainwatch_core.samples.rows import text_samples
 from trainwatch_core.samples.store import SampleStore, file_inside, naming_failures

@@ -12,7 +12,7 @@ _TELLING = ("base_model_name_or_path", "peft_type", "r", "lora_alpha", "lora_dro
 def adapter_settings(folders: Iterable[Path]) -> dict[str, object]:
     """Under the names that the Recorder gives them. Empty if there is no adapter, or it cannot be read."""
     file = next((file for folder in folders for place in _PLACES for file in folder.glob(place)), None)
-    settings, _ = read_settings([file] if file else [])
+    settings = read_settings([file])[0] if file else {}
     if isinstance(modules := settings.get("target_modules"), list):  # PEFT writes them in the order of a set
         settings["target_modules"] = sorted(modules, key=str)
     return {f"peft/{key}": settings[key] for key in _TELLING if key in settings}

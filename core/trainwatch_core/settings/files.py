@@ -1,13 +1,13 @@
 """The files in which a job leaves its settings."""
 
 import json
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from trainwatch_core.common.decoding import decode
 from trainwatch_core.common.errors import TrainwatchError, reason_of
+from trainwatch_core.common.paths import version_of
 from trainwatch_core.common.secrets import masked
 from trainwatch_core.common.text import size
 from trainwatch_core.settings.flat import MOST_SETTINGS, flatten
@@ -53,21 +53,14 @@ class SettingsFiles:
     """`read_settings`, which gives the same objects again for as long as the files are unchanged."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[Path, ...], tuple[list[object], tuple[dict[str, Any], list[str]]]] = {}
+        self._known: dict[tuple[Path, ...], tuple[Sequence[object], tuple[dict[str, Any], list[str]]]] = {}
 
     def read(self, paths: Iterable[Path]) -> tuple[dict[str, Any], list[str]]:
         paths = tuple(paths)
-        stamps = [_stamp(file) for path in paths for file in _files_of(path)]
+        stamps = [version_of(file) for path in paths for file in _files_of(path)]
         if paths not in self._known or self._known[paths][0] != stamps:
             self._known[paths] = stamps, read_settings(paths)
         return self._known[paths][1]
-
-
-def _stamp(file: Path) -> object:
-    with suppress(OSError):
-        status = file.stat()
-        return status.st_size, status.st_mtime_ns
-    return None
 
 
 def _files_of(path: Path) -> list[Path]:

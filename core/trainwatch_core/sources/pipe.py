@@ -2,10 +2,23 @@
 
 import os
 import select
+import subprocess
 from typing import BinaryIO
 
 from trainwatch_core.sources.buffered import READ_BYTES, BufferedSource, WholeLines
 from trainwatch_core.sources.record import Record
+
+
+def keep_copying(descriptor: int, output: BinaryIO | int) -> None:
+    """Another process copies the rest, and discards it once `output` has gone."""
+    subprocess.Popen(
+        "cat || cat >/dev/null",
+        shell=True,
+        stdin=descriptor,
+        stdout=output,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # out of reach of the terminal's hang-up
+    )
 
 
 class Pipe(BufferedSource):
@@ -42,18 +55,9 @@ class Pipe(BufferedSource):
             data = b"" if self.ended else self._read()
 
     def hand_over(self, output: BinaryIO) -> None:
-        """For when we must exit now: another process copies the rest, and discards it once `output` has gone."""
-        import subprocess
-
+        """For when we must exit now."""
         if not self.has_closed():
-            subprocess.Popen(
-                "cat || cat >/dev/null",
-                shell=True,
-                stdin=self._descriptor,
-                stdout=output,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,  # out of reach of the terminal's hang-up
-            )
+            keep_copying(self._descriptor, output)
             self.ended = True
 
     def close(self) -> None:

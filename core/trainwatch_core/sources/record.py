@@ -6,7 +6,7 @@ from pathlib import Path
 from trainwatch_core.common.errors import TrainwatchError, reason_of
 from trainwatch_core.common.text import size
 
-_HELD_BYTES = 256 << 20
+_MOST_UNWRITTEN_BYTES = 256 << 20
 
 
 class Record:
@@ -14,14 +14,14 @@ class Record:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._held = bytearray()
+        self._unwritten = bytearray()
         self._dropped = 0
         self._cause: str | None = None
         try:
             self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
             length = os.fstat(self._descriptor).st_size
             if length and os.pread(self._descriptor, 1, length - 1) != b"\n":
-                self._held += b"\n"
+                self._unwritten += b"\n"
         except OSError as error:
             raise TrainwatchError(f"{path}: cannot record: {reason_of(error)}") from error
 
@@ -30,19 +30,20 @@ class Record:
         lost = f"{size(self._dropped)} could not be recorded"
         if self._cause is None:
             return f"{self._path}: {lost}" if self._dropped else None
-        return f"{self._path}: {self._cause}; {lost if self._dropped else size(len(self._held)) + ' not yet recorded'}"
+        waiting = f"{size(len(self._unwritten))} not yet recorded"
+        return f"{self._path}: {self._cause}; {lost if self._dropped else waiting}"
 
     def append(self, lines: bytes) -> None:
-        if len(self._held) + len(lines) > _HELD_BYTES:
+        if len(self._unwritten) + len(lines) > _MOST_UNWRITTEN_BYTES:
             self._dropped += len(lines)
         else:
-            self._held += lines
+            self._unwritten += lines
         self.flush()
 
     def flush(self) -> None:
         try:
-            while self._held:
-                del self._held[: os.write(self._descriptor, self._held)]
+            while self._unwritten:
+                del self._unwritten[: os.write(self._descriptor, self._unwritten)]
             self._cause = None
         except OSError as error:
             self._cause = reason_of(error)

@@ -1,7 +1,6 @@
 """JSON lines over TCP or a Unix socket: listening for trainers, or connecting to one."""
 
 import hmac
-import json
 import os
 import resource
 import select
@@ -16,6 +15,7 @@ from pathlib import Path
 from trainwatch_core.common import limits
 from trainwatch_core.common.address import TOKEN_VARIABLE, Address, greeting
 from trainwatch_core.common.errors import TrainwatchError, reason_of
+from trainwatch_core.common.lenient_json import object_in
 from trainwatch_core.sources.buffered import READ_BYTES, BufferedSource, WholeLines
 from trainwatch_core.sources.record import Record
 
@@ -144,11 +144,8 @@ def _make_room_for_clients() -> int:
 
 
 def _token_in(line: bytes) -> bytes | None:
-    try:
-        message = json.loads(line[:_GREETING_BYTES])
-    except (ValueError, RecursionError):
-        return None
-    if isinstance(message, dict) and list(message) == ["token"]:
+    message = object_in(line[:_GREETING_BYTES])
+    if message and list(message) == ["token"]:
         return str(message["token"]).encode(errors="replace")
     return None
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trainwatch_core.common.errors import TrainwatchError, reason_of
+from trainwatch_core.common.paths import version_of
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -34,16 +35,10 @@ class UnreadableError(TrainwatchError):
         self.is_busy = is_busy
 
 
-class _Stamp(NamedTuple):
-    inode: int
-    size: int
-    modified: int
-
-
 class _FileState(NamedTuple):
     header: bytes
-    file: _Stamp | None
-    log: _Stamp | None  # the write-ahead log, which holds trackio's newest rows
+    file: tuple[int, ...] | None
+    log: tuple[int, ...] | None  # the write-ahead log, which holds trackio's newest rows
 
 
 class Database:
@@ -108,7 +103,7 @@ class Database:
         """Only SQLite can read a write-ahead log. Its readers keep no writer waiting."""
         if version.log is None:
             return "&immutable=1"
-        return "&readonly_shm=1" if _stamp(f"{self._real_path}-shm") else ""
+        return "&readonly_shm=1" if version_of(Path(f"{self._real_path}-shm")) else ""
 
     def _version(self) -> _FileState | None:
         """None while a commit is being written."""
@@ -117,7 +112,7 @@ class Database:
                 header = file.read(_HEADER_BYTES)
         except OSError as error:
             raise UnreadableError(self.path, reason_of(error)) from error
-        version = _FileState(header, _stamp(str(self._real_path)), _stamp(f"{self._real_path}-wal"))
+        version = _FileState(header, version_of(self._real_path), version_of(Path(f"{self._real_path}-wal")))
         return None if self._is_committing() else version
 
     def _is_committing(self) -> bool:
@@ -128,12 +123,3 @@ class Database:
                 return any(journal.read(1)) and abs(age) < _COMMIT_SECONDS
         except OSError:
             return False
-
-
-def _stamp(path: str) -> _Stamp | None:
-    """None of a file that is missing or empty."""
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return None
-    return _Stamp(status.st_ino, status.st_size, status.st_mtime_ns) if status.st_size else None

@@ -1,12 +1,12 @@
 """trackio's store: one SQLite database for each project, with a JSON object for each call to `log`."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from trainwatch_core.common.lenient_json import object_in
 from trainwatch_core.formats.batch import Batch, Column
 from trainwatch_core.formats.rows import Rows, flatten, timestamp
 from trainwatch_core.formats.tracker_rows import StepChoice, add_value, media_prefixes
@@ -98,7 +98,7 @@ class _Project:
         query = f"SELECT CAST(config AS BLOB) FROM configs WHERE {self._key_column} = ?"
         has_table = self.database.rows("SELECT 1 FROM sqlite_master WHERE name = 'configs'", patience=0)
         found = self.database.rows(query, key, patience=0) if has_table else []
-        config = _object_in(found[-1][0]) if found else None
+        config = object_in(found[-1][0] or b"") if found else None
         return {name: value for name, value in (config or {}).items() if not name.startswith("_")}  # trackio's own
 
 
@@ -146,16 +146,8 @@ class _TrackioRun(PolledRun):
         return batch
 
 
-def _object_in(text: bytes | None) -> dict[str, Any] | None:
-    try:
-        fields = json.loads(text or b"")
-    except (ValueError, RecursionError):
-        return None
-    return fields if isinstance(fields, dict) else None
-
-
 def _flat_object_in(text: bytes | None) -> dict[str, Any] | None:
-    fields = _object_in(text)
+    fields = object_in(text or b"")
     try:
         return None if fields is None else dict(flatten(fields))
     except ValueError:

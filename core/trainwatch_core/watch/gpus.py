@@ -1,6 +1,7 @@
 """What the NVIDIA driver says about each GPU of this machine."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -57,16 +58,16 @@ class GpuReader:
         """Empty without a driver, and after `close`."""
         if self._may_start:
             self._may_start = False
-            self._nvml = _or_unknown(_start_nvml)
+            self._nvml = _first_answer(_start_nvml)
         nvml = self._nvml
         if nvml is None:
             return ()
-        return tuple(_read_device(nvml, index) for index in range(_or_unknown(nvml.nvmlDeviceGetCount) or 0))
+        return tuple(_read_device(nvml, index) for index in range(_first_answer(nvml.nvmlDeviceGetCount) or 0))
 
     def close(self) -> None:
         nvml, self._nvml, self._may_start = self._nvml, None, False
         if nvml is not None:
-            _or_unknown(nvml.nvmlShutdown)
+            _first_answer(nvml.nvmlShutdown)
 
 
 def _start_nvml() -> Any:
@@ -77,7 +78,7 @@ def _start_nvml() -> Any:
 
 
 def _read_device(nvml: Any, index: int) -> GpuReading:
-    device = _or_unknown(lambda: nvml.nvmlDeviceGetHandleByIndex(index))
+    device = _first_answer(lambda: nvml.nvmlDeviceGetHandleByIndex(index))
     if device is None:
         return GpuReading(index)
     memory = _memory_of(nvml, device)
@@ -102,18 +103,18 @@ def _read_device(nvml: Any, index: int) -> GpuReading:
 
 
 def _instances_of(nvml: Any, device: Any) -> tuple[MigInstance, ...]:
-    if _or_unknown(lambda: nvml.nvmlDeviceGetMigMode(device)[0]) != nvml.NVML_DEVICE_MIG_ENABLE:
+    if _first_answer(lambda: nvml.nvmlDeviceGetMigMode(device)[0]) != nvml.NVML_DEVICE_MIG_ENABLE:
         return ()
-    slots = _or_unknown(lambda: nvml.nvmlDeviceGetMaxMigDeviceCount(device)) or 0
+    slots = _first_answer(lambda: nvml.nvmlDeviceGetMaxMigDeviceCount(device)) or 0
     return tuple(instance for slot in range(slots) if (instance := _read_instance(nvml, device, slot)))
 
 
 def _read_instance(nvml: Any, device: Any, slot: int) -> MigInstance | None:
     """None for a slot that is empty, or that belongs to another job."""
-    instance = _or_unknown(lambda: nvml.nvmlDeviceGetMigDeviceHandleByIndex(device, slot))
+    instance = _first_answer(lambda: nvml.nvmlDeviceGetMigDeviceHandleByIndex(device, slot))
     if instance is None:
         return None
-    name = _or_unknown(lambda: nvml.nvmlDeviceGetName(instance)) or ""  # as "NVIDIA H100 80GB HBM3 MIG 3g.40gb"
+    name = _first_answer(lambda: nvml.nvmlDeviceGetName(instance)) or ""  # as "NVIDIA H100 80GB HBM3 MIG 3g.40gb"
     memory = _memory_of(nvml, instance)
     return MigInstance(
         index=slot,
@@ -131,17 +132,13 @@ def _memory_of(nvml: Any, device: Any) -> Any:
     )
 
 
-def _first_answer(*questions: Callable[[], T]) -> T | None:
-    """Drivers and bindings of different ages have different spellings."""
-    return next((answer for question in questions if (answer := _or_unknown(question)) is not None), None)
-
-
 def _reasons(bits: int) -> tuple[str, ...]:
     return tuple(dict.fromkeys(reason for bit, reason in _THROTTLING.items() if bits & bit))
 
 
-def _or_unknown(question: Callable[[], T]) -> T | None:
-    try:
-        return question()
-    except Exception:  # besides NVMLError: a function that these bindings lack, a name that is not UTF-8
-        return None
+def _first_answer(*questions: Callable[[], T]) -> T | None:
+    """Drivers and bindings of different ages have different spellings."""
+    for question in questions:
+        with suppress(Exception):  # besides NVMLError: a function that these bindings lack, a name that is not UTF-8
+            return question()
+    return None

@@ -3,12 +3,13 @@
 import fcntl
 import os
 import select
-import subprocess
 import termios
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+
+from trainwatch_core.sources.pipe import keep_copying
 
 _READ_BYTES = 1 << 20
 _QUIET_SECONDS = 0.5  # after the job's end: what still holds its output open is then left to itself
@@ -52,14 +53,7 @@ class Channel:
     def hand_over(self) -> None:
         """Whatever is still writing must not die of a closed pipe when we go."""
         with suppress(OSError):
-            subprocess.Popen(
-                "cat || cat >/dev/null",
-                shell=True,
-                stdin=self.our_end,
-                stdout=self.target,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            keep_copying(self.our_end, self.target)
 
     def _copy(self, keep: Callable[[bytes], None]) -> None:
         is_last_round = False

@@ -5,7 +5,6 @@ import math
 import signal
 import sys
 import time
-from contextlib import suppress
 from typing import TextIO
 
 from trainwatch_core.common import strict_json
@@ -17,6 +16,7 @@ from trainwatch_core.watch.session import Session
 from trainwatch_core.watch.unattended import Ending, UnattendedWatch
 from trainwatch_core.watch.views import Snapshot
 from trainwatch_tui import terminal
+from trainwatch_tui.commands.numbers import number_that, process_id
 from trainwatch_tui.commands.options import (
     SOURCE_HELP,
     add_alert_options,
@@ -26,6 +26,7 @@ from trainwatch_tui.commands.options import (
     session_from,
 )
 
+_seconds = number_that(lambda seconds: 0 <= seconds < math.inf, "a number of seconds")
 _ENDINGS = {
     "incident": "Returned at an incident.",
     "end": "Returned at the end of the job.",
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--follow", action="store_true", help="keep watching, until an alert reaches --fail-on")
     parser.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="with --follow: return after this long")
     lifetime = parser.add_mutually_exclusive_group()
-    lifetime.add_argument("--pid", type=_process_id, help="with --follow: watch for as long as this process lives")
+    lifetime.add_argument("--pid", type=process_id, help="with --follow: watch for as long as this process lives")
     lifetime.add_argument("--keep-going", action="store_true", help="with --follow: never exit")
     add_alert_options(parser)
     add_baseline_options(parser)
@@ -86,10 +87,8 @@ def _follow(arguments: argparse.Namespace) -> int:
         with terminal.sparing_piped_jobs(session.sources.pipes, output):
             failed = _watch(session, hooks, arguments, output)
             terminal.pass_pipes_through(session.sources.pipes, output)
-    except Exception:
-        terminal.pass_pipes_through(
-            session.sources.pipes, sys.stderr
-        )  # whatever has gone wrong here, the job must go on
+    except Exception:  # whatever has gone wrong here, the job must go on
+        terminal.pass_pipes_through(session.sources.pipes, sys.stderr)
         raise
     finally:
         session.close()
@@ -129,19 +128,6 @@ def _print_updates(watch: UnattendedWatch, session: Session, output: TextIO) -> 
         _complain(update.hook_failures)
         if update.alarms and sys.stderr.isatty():
             print("\a", end="", file=sys.stderr)
-
-
-def _process_id(text: str) -> int:
-    if not (text.isdecimal() and 0 < int(text) < 1 << 31):
-        raise argparse.ArgumentTypeError(f"expected a process id, not {text!r}")
-    return int(text)
-
-
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
 
 
 def _complain(messages: list[str]) -> None:

@@ -4,7 +4,9 @@ import argparse
 from pathlib import Path
 
 from trainwatch_core.common import strict_json
+from trainwatch_core.inspection.diff import Diff, compare_files
 from trainwatch_tui.files.meter import meter
+from trainwatch_tui.files.printed import Printer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trainwatch_core.inspection.diff import Diff, compare_files
-    from trainwatch_tui.files.printed import Printer
-
     with meter("Comparing") as progress:
         result = compare_files(arguments.before, arguments.after, progress, arguments.base)
     if arguments.json:

@@ -6,20 +6,20 @@ import math
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trainwatch_core.common import strict_json
 from trainwatch_core.common.errors import TrainwatchError
-from trainwatch_tui.commands.token_flags import add_token_options, token_options, whole_from
+from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.readers import holds_a_table, inspect, read_whole
+from trainwatch_core.inspection.report import Report
+from trainwatch_core.inspection.tables.table import Z_THRESHOLD, TableReport
+from trainwatch_tui.commands.numbers import number_that, whole_from
+from trainwatch_tui.commands.token_flags import add_token_options, token_options
 from trainwatch_tui.files.meter import meter
-
-if TYPE_CHECKING:
-    from trainwatch_core.inspection.model import ModelReport
-    from trainwatch_core.inspection.report import Report
-    from trainwatch_core.inspection.tables.table import TableReport
 
 _QUICKLY_READ_BYTES = 4_000_000
 _MODES = ("summary", "schema", "distribution", "outliers")
+_positive = number_that(lambda value: 0 < value < math.inf, "a positive number")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,19 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_token_options(tables)
 
 
-def _positive(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-
-
 def run(arguments: argparse.Namespace) -> int:
-    from trainwatch_core.inspection.model import ModelReport
-    from trainwatch_core.inspection.tables.table import TableReport
-
     report = _opened(arguments)
     if isinstance(report, TableReport) and arguments.row is not None:
         _print_row(report, arguments)
@@ -74,16 +62,14 @@ def run(arguments: argparse.Namespace) -> int:
     return int(report.fails(arguments.fail_on))
 
 
-def _opened(arguments: argparse.Namespace) -> "Report":
+def _opened(arguments: argparse.Namespace) -> Report:
     """Of a large data file only the start, where that has something to show before the rest is read."""
-    from trainwatch_core.inspection.readers import holds_a_table, inspect
-
     glance = holds_a_table(arguments.path) and (arguments.row is not None or not arguments.json)
     with meter("Reading") as progress:
         return inspect(arguments.path, glance, progress, arguments.base)
 
 
-def _print_row(report: "TableReport", arguments: argparse.Namespace) -> None:
+def _print_row(report: TableReport, arguments: argparse.Namespace) -> None:
     from trainwatch_core.inspection.tables.analysis import narrowed, with_shape
     from trainwatch_core.inspection.tables.rows import as_text, row_at
     from trainwatch_core.inspection.training_text.row_detail import row_detail
@@ -104,7 +90,7 @@ def _print_row(report: "TableReport", arguments: argparse.Namespace) -> None:
         printer.print(row_page(report, detail, printer.layout, is_whole=True).lines())
 
 
-def _model(report: "ModelReport", arguments: argparse.Namespace) -> "ModelReport":
+def _model(report: ModelReport, arguments: argparse.Namespace) -> ModelReport:
     from trainwatch_core.inspection.scan import scan
 
     if arguments.columns or arguments.mode not in (None, "summary"):
@@ -121,10 +107,8 @@ def _model(report: "ModelReport", arguments: argparse.Namespace) -> "ModelReport
     return report
 
 
-def _table(report: "TableReport", arguments: argparse.Namespace) -> "TableReport":
-    from trainwatch_core.inspection.readers import read_whole
+def _table(report: TableReport, arguments: argparse.Namespace) -> TableReport:
     from trainwatch_core.inspection.tables import analysis
-    from trainwatch_core.inspection.tables.table import Z_THRESHOLD
     from trainwatch_tui.files.printed import Printer
 
     scans = arguments.stats or arguments.tokenizer or arguments.max_tokens

@@ -4,10 +4,12 @@ import argparse
 
 from trainwatch_core.common import strict_json
 from trainwatch_core.processes.profile import take_profile
+from trainwatch_tui.commands.numbers import number_that, process_id
 from trainwatch_tui.drawing.printer import LinePrinter
 from trainwatch_tui.drawing.stacks import profile_lines
 
 _LONGEST_SECONDS = 3600
+_seconds = number_that(lambda seconds: 0 < seconds <= _LONGEST_SECONDS, f"seconds, up to {_LONGEST_SECONDS:,}")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,19 +26,3 @@ def run(arguments: argparse.Namespace) -> int:
         printer = LinePrinter()
         printer.print(profile_lines(profile, printer.layout))
     return 0
-
-
-def process_id(text: str) -> int:
-    if not (text.isdecimal() and 0 < int(text) < 1 << 31):
-        raise argparse.ArgumentTypeError(f"expected a process id, not {text!r}")
-    return int(text)
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = 0
-    if not 0 < seconds <= _LONGEST_SECONDS:
-        raise argparse.ArgumentTypeError(f"expected seconds, up to {_LONGEST_SECONDS:,}, not {text!r}")
-    return seconds

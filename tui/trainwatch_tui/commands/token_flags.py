@@ -1,9 +1,9 @@
 """`--tokenizer` and `--max-tokens`, for `inspect` and the Files tab."""
 
 import argparse
-from collections.abc import Callable
 
 from trainwatch_core.inspection.training_text.token_options import TokenOptions
+from trainwatch_tui.commands.numbers import whole_from
 
 
 def add_token_options(group: argparse._ArgumentGroup) -> None:
@@ -15,12 +15,3 @@ def add_token_options(group: argparse._ArgumentGroup) -> None:
 
 def token_options(arguments: argparse.Namespace) -> TokenOptions:
     return TokenOptions(arguments.tokenizer, arguments.max_tokens)
-
-
-def whole_from(least: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} up")
-        return int(text)
-
-    return parse

@@ -8,6 +8,7 @@ from pathlib import Path
 from textual.message import Message
 
 from trainwatch_core.charts.raster import Cells
+from trainwatch_core.common.paths import is_folder
 from trainwatch_core.common.text import size
 from trainwatch_core.inspection.files import FileError
 from trainwatch_core.inspection.listing import FolderEntry, Listing, list_folder
@@ -20,20 +21,14 @@ _SIZES_FROM = 32  # cells; a narrower tree needs them all for names
 
 
 @dataclass(frozen=True)
-class _Line:
+class _TreeLine:
     depth: int
     entry: FolderEntry
     remark: str = ""  # in place of a name: why the entry's folder shows no more than it does
 
 
 class FileTree(FoldingView):
-    DEFAULT_CSS = """
-    FileTree {
-        border: round $frame;
-        border-title-color: $foreground;
-        &:focus { border: round $primary; }
-    }
-    """
+    DEFAULT_CLASSES = "framed"
 
     @dataclass
     class Highlighted(Message):
@@ -44,7 +39,7 @@ class FileTree(FoldingView):
         self.root = root
         self.marked: Path | None = None
         self._listings: dict[Path, Listing | str] = {}  # of the open folders; a string is why one cannot be listed
-        self._lines: list[_Line] = []
+        self._lines: list[_TreeLine] = []
 
     @property
     def current(self) -> FolderEntry | None:
@@ -56,7 +51,7 @@ class FileTree(FoldingView):
 
     async def _go_to(self, path: Path) -> None:
         root = self.root if path.is_relative_to(self.root) else path.parent
-        root = root if await asyncio.to_thread(_is_folder, root) else root.parent
+        root = root if await asyncio.to_thread(is_folder, root) else root.parent
         on_the_way = [folder for folder in path.parents if folder.is_relative_to(root)]
         still_open = [folder for folder in self._listings if folder.is_relative_to(root)]
         folders = {root, *on_the_way, *still_open}
@@ -103,18 +98,18 @@ class FileTree(FoldingView):
         self.border_title = "Files"
         self.show(page)
 
-    def _walk(self, entry: FolderEntry, depth: int) -> Iterator[_Line]:
-        yield _Line(depth, entry)
+    def _walk(self, entry: FolderEntry, depth: int) -> Iterator[_TreeLine]:
+        yield _TreeLine(depth, entry)
         listing = self._listings.get(entry.path) if entry.is_folder else None
         if isinstance(listing, str):
-            yield _Line(depth + 1, entry, listing)
+            yield _TreeLine(depth + 1, entry, listing)
         elif listing:
             for child in listing.entries:
                 yield from self._walk(child, depth + 1)
             if listing.left_out or not listing.entries:
-                yield _Line(depth + 1, entry, f"… and {listing.left_out:,} more" if listing.left_out else "empty")
+                yield _TreeLine(depth + 1, entry, f"… and {listing.left_out:,} more" if listing.left_out else "empty")
 
-    def _draw(self, line: _Line) -> Cells:
+    def _draw(self, line: _TreeLine) -> Cells:
         entry = line.entry
         width = self.size.width - (len(self._lines) > self.size.height)  # less the scrollbar
         indent = "  " * max(0, line.depth - 1)
@@ -131,13 +126,6 @@ class FileTree(FoldingView):
             mark, style = "● ", "strong secondary"
         note = f" {size(entry.size_bytes)}" if entry.size_bytes is not None and width >= _SIZES_FROM else ""
         return fit(literal(indent + mark + name, style), width - len(note)) + literal(note, "quiet")
-
-
-def _is_folder(path: Path) -> bool:
-    try:
-        return path.is_dir()
-    except OSError:
-        return False
 
 
 def _listing(folder: Path, wanted: Path | None) -> Listing | str:

@@ -15,11 +15,12 @@ from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.readers import inspect, read_whole
 from trainwatch_core.inspection.report import FIRST_FEW, Report, Severity
 from trainwatch_core.inspection.scan import scan
+from trainwatch_core.inspection.tables import rows
+from trainwatch_core.inspection.tables.rows import Row
 from trainwatch_core.inspection.tables.table import TableReport
 from trainwatch_core.inspection.training_text.token_options import TokenOptions
 
 if TYPE_CHECKING:
-    from trainwatch_core.inspection.tables.rows import Row
     from trainwatch_core.inspection.training_text.overlap import Overlap
     from trainwatch_core.inspection.training_text.row_detail import RowDetail
 
@@ -50,7 +51,7 @@ class Shown:
     path: Path
     content: "Report | Diff | Overlap | TextPreview | Notice"
     is_log: bool = False
-    rows: "tuple[Row, ...]" = ()
+    rows: tuple[Row, ...] = ()
     choice: RowChoice = RowChoice()
     has_more_rows: bool = False
 
@@ -107,7 +108,7 @@ def scanned(shown: Shown, z_threshold: float, tokens: TokenOptions, progress: Pr
         yield replace(shown, content=with_outliers(table, z_threshold, progress))
 
 
-def examined(table: TableReport, row: "Row", tokens: TokenOptions) -> "RowDetail":
+def examined(table: TableReport, row: Row, tokens: TokenOptions) -> "RowDetail":
     """A tokenizer that cannot be used must not hide the row."""
     from trainwatch_core.inspection.training_text.row_detail import RowDetail, row_detail
 
@@ -124,8 +125,6 @@ def listed(shown: Shown, choice: RowChoice, progress: Progress) -> Iterator[Show
 
 def paged(shown: Shown, progress: Progress) -> Iterator[Shown]:
     """With one more page of a table's rows. A search shows what it has while it goes on."""
-    from trainwatch_core.inspection.tables import rows
-
     table, choice = shown.content, shown.choice
     if not isinstance(table, TableReport):
         return

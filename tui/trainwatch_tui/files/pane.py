@@ -14,6 +14,7 @@ from textual.binding import Binding
 from textual.message import Message
 
 from trainwatch_core.common.errors import TrainwatchError
+from trainwatch_core.common.paths import absolute
 from trainwatch_core.inspection.progress import Cancelled, Progress
 from trainwatch_core.inspection.tables.table import Z_THRESHOLD, TableReport
 from trainwatch_core.inspection.training_text.token_options import NO_TOKENS, TokenOptions
@@ -73,7 +74,7 @@ class FilesPane(Horizontal):
 
     def __init__(self, root: Path, tokens: TokenOptions = NO_TOKENS, *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._path = _absolute(root)
+        self._path = absolute(root)
         self._tree, self._panel = FileTree(self._path), ReportPanel()
         self._job: _Job | None = None
         self._z_threshold = Z_THRESHOLD
@@ -96,11 +97,11 @@ class FilesPane(Horizontal):
 
     def reveal(self, path: Path) -> None:
         """Selects and opens `path`, moving the tree's root if it lies outside."""
-        self._tree.go_to(_absolute(path))
-        self._open(_absolute(path))
+        self._tree.go_to(absolute(path))
+        self._open(absolute(path))
 
     def show_diff(self, before: Path, after: Path) -> None:
-        before, self._path = _absolute(before), _absolute(after)
+        before, self._path = absolute(before), absolute(after)
         self._tree.go_to(self._path)
         self._start("comparing", partial(loading.compared, before, self._path))
 
@@ -271,7 +272,3 @@ class FilesPane(Horizontal):
         else:
             self.take_focus()
         self._show_hint()
-
-
-def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 - resolving would follow a hub cache's links into its blobs

@@ -1,12 +1,13 @@
 """Reports on standard output."""
 
 import itertools
-from typing import TYPE_CHECKING
 
 from trainwatch_core.charts.raster import Cells
+from trainwatch_core.inspection.diff import Diff
 from trainwatch_core.inspection.model import ModelReport
 from trainwatch_core.inspection.progress import Progress
 from trainwatch_core.inspection.report import FIRST_FEW
+from trainwatch_core.inspection.tables.rows import rows_from
 from trainwatch_core.inspection.tables.table import TableReport
 from trainwatch_tui.drawing.page import Page
 from trainwatch_tui.drawing.printer import LinePrinter
@@ -16,10 +17,8 @@ from trainwatch_tui.files.diff_pages import diff_overview, diff_page
 from trainwatch_tui.files.distribution_page import distribution_page
 from trainwatch_tui.files.model_overview import model_overview
 from trainwatch_tui.files.model_pages import CHAT_TEMPLATE, metadata_page, module_page, template_page
+from trainwatch_tui.files.row_pages import RowsPage
 from trainwatch_tui.files.tensor_pages import tensor_list
-
-if TYPE_CHECKING:
-    from trainwatch_core.inspection.diff import Diff
 
 
 class Printer(LinePrinter):
@@ -50,14 +49,11 @@ class Printer(LinePrinter):
         self.print(stacked(opening, list(pages[mode]().lines())))
 
     def first_rows(self, report: TableReport) -> None:
-        from trainwatch_core.inspection.tables.rows import rows_from
-        from trainwatch_tui.files.row_pages import RowsPage
-
         rows = list(itertools.islice(rows_from(report, 0, Progress()), FIRST_FEW))
         lines = RowsPage(report, rows, self.layout).lines()
         self.print(fit(line, self.layout.width) if self.layout.clips else line for line in lines)
 
-    def diff(self, diff: "Diff", verbosity: int) -> None:
+    def diff(self, diff: Diff, verbosity: int) -> None:
         entries = self._first(diff_page(diff, self.layout), None if verbosity else FIRST_FEW, "tensor", "-v")
         overview = diff_overview(diff, self.layout, every_setting=verbosity > 0)
         self.print(stacked(overview, entries if diff.tensors_differ or diff.not_compared else []))

@@ -11,6 +11,7 @@ from textual.widgets import Input
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.inspection.diff import Diff
 from trainwatch_core.inspection.model import ModelReport
+from trainwatch_core.inspection.tables.rows import Row
 from trainwatch_core.inspection.tables.table import TableReport
 from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.styles import inks_of
@@ -23,7 +24,6 @@ from trainwatch_tui.files.tensor_pages import first_unfolded
 from trainwatch_tui.widgets.layout import Vertical
 
 if TYPE_CHECKING:
-    from trainwatch_core.inspection.tables.rows import Row
     from trainwatch_core.inspection.training_text.row_detail import RowDetail
 
 _TALL_FROM = 34
@@ -59,7 +59,7 @@ class ReportPanel(Vertical):
     class RowOpened(Message):
         """It is drawn once `show_row_detail` has its faults and tokens."""
 
-        row: "Row"
+        row: Row
 
     class PageChanged(Message):
         """What the keys do may have changed with it."""

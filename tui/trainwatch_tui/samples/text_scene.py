@@ -42,7 +42,7 @@ class TextScenes:
             lines = self._beside_early(run, texts, group, request)
         else:
             lines = GroupDrawer(step, min(request.width, _WIDEST_TEXT), MOST_ON_SCREEN, request.query).lines(group)
-        return Scene(list_title="Prompts", entries=_Entries(groups), title=title, lines=lines)
+        return Scene(list_title="Prompts", entries=_PromptEntries(groups), title=title, lines=lines)
 
     def _beside_early(self, run: RunView, late: StepTexts, group: Group, request: SceneRequest) -> list[Cells]:
         """Most RL runs see a prompt once, and then another has to stand in."""
@@ -68,7 +68,7 @@ class TextScenes:
         return self._early
 
 
-class _Entries(Sequence[tuple[str, Cells]]):
+class _PromptEntries(Sequence[tuple[str, Cells]]):
     """A step may have thousands of prompts, so only those on screen are masked."""
 
     def __init__(self, groups: Sequence[Group]) -> None:

@@ -11,7 +11,7 @@ from trainwatch_tui.widgets.pane import Pane
 
 
 class TabBar(ClickableBar):
-    class Shown(Message):
+    class Switched(Message):
         """Another tab has come to the front."""
 
     def __init__(self, active: str) -> None:
@@ -42,7 +42,7 @@ class TabBar(ClickableBar):
                 other.display = other is pane
             self.active = name
             self.state.is_at_home = name == "runs"
-            self.post_message(self.Shown())
+            self.post_message(self.Switched())
             self.draw_all()
             pane.take_focus()
 

@@ -10,8 +10,7 @@ from trainwatch_tui.widgets.canvas import Canvas
 
 
 class GpuPanel(Canvas):
-    def __init__(self) -> None:
-        super().__init__(classes="framed")
+    DEFAULT_CLASSES = "framed"
 
     @property
     def history(self) -> Sequence[tuple[GpuReading, ...]]:

@@ -63,10 +63,6 @@ class PageView(RowList):
             for y, row in enumerate(rows)
         ]
 
-    def unshifted(self, x: int) -> int:
-        """The place in the page's lines that is shown at `x`."""
-        return x if x < self.page.pinned_width else x + self.shift
-
     def action_sideways(self, direction: int) -> None:
         self.shift += direction * _SIDEWAYS
         self.redraw()

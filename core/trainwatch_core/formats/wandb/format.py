@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from trainwatch_core.common import limits
+from trainwatch_core.common.lenient_json import value_in
 from trainwatch_core.formats.base import Format, ReadOptions
 from trainwatch_core.formats.batch import Batch, Event
 from trainwatch_core.formats.crashes import CrashWatcher
@@ -13,7 +14,7 @@ from trainwatch_core.formats.transcript import Transcript
 from trainwatch_core.formats.wandb.axes import DeclaredAxes
 from trainwatch_core.formats.wandb.blocks import MAGIC, Records, records_in
 from trainwatch_core.formats.wandb.history import history_batch
-from trainwatch_core.formats.wandb.schema import SAMPLE_TYPES, key_of, messages, value_in
+from trainwatch_core.formats.wandb.schema import SAMPLE_TYPES, key_of, messages
 
 _INTERRUPTED = 255  # the exit code that W&B gives to Ctrl-C
 _LAST_LINES = 200  # of the console, in which to look for the error

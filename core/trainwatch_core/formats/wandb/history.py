@@ -6,13 +6,14 @@ import numpy as np
 import orjson
 
 from trainwatch_core.common.arrays import Floats, Ints, Mask
+from trainwatch_core.common.lenient_json import value_in
 from trainwatch_core.formats.batch import Batch, Column
 from trainwatch_core.formats.protobuf_schema import decoded
 from trainwatch_core.formats.rows import Rows, flatten
 from trainwatch_core.formats.spans import joined, numbers_at
 from trainwatch_core.formats.tracker_rows import add_value, media_prefixes
 from trainwatch_core.formats.wandb.items import Items, items_of
-from trainwatch_core.formats.wandb.schema import key_of, messages, value_in
+from trainwatch_core.formats.wandb.schema import key_of, messages
 
 _DIGITS = np.isin(np.arange(256), list(b"0123456789"))
 

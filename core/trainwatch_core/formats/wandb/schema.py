@@ -4,7 +4,6 @@ Joined records decode as one message, in which a repeated field collects what ea
 protobuf library reads thousands of records.
 """
 
-import json
 from functools import cache
 from typing import Any, Literal
 
@@ -46,11 +45,3 @@ def messages() -> dict[str, Any]:
 
 def key_of(item: Any) -> str:
     return text_of(b"/".join(item.path) or item.key)
-
-
-def value_in(text: bytes) -> object:
-    """None if it is not JSON. Bare NaN and Infinity are numbers."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from trainwatch_core.inspection.checkpoints.listing import entries_of, files_of, is_folder
+from trainwatch_core.common.paths import entries_of, is_folder
+from trainwatch_core.inspection.checkpoints.listing import files_of
 from trainwatch_core.inspection.checkpoints.naming import TORCH_SUFFIXES, is_training_state, read_name, without_numbers
 from trainwatch_core.inspection.files import FileError, Stamp, natural_key, read_json_object, reading
 from trainwatch_core.inspection.report import Problem

@@ -5,7 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trainwatch_core.inspection.checkpoints.listing import entries_of, is_folder, saved_at
+from trainwatch_core.common.paths import entries_of, is_folder
+from trainwatch_core.inspection.checkpoints.listing import saved_at
 from trainwatch_core.inspection.checkpoints.naming import CONTAINERS, TENSOR_SUFFIXES, Name, read_name, without_numbers
 from trainwatch_core.inspection.checkpoints.steps import RunTimeline, counts_saves, step_of_checkpoint
 

@@ -1,31 +1,15 @@
 """The files that make up a checkpoint."""
 
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
+from trainwatch_core.common.paths import entries_of, is_folder, status_of
 from trainwatch_core.inspection.checkpoints.naming import TENSOR_SUFFIXES, is_training_state, stem_of
 from trainwatch_core.inspection.files import FileError, Stamp
 
 _DEEPEST = 3  # as in checkpoint-500/global_step500/…, or iter_0000500/mp_rank_00/…
 _UNUSED_FOLDERS = ("__pycache__", ".git", ".cache", "wandb")
-
-
-def entries_of(folder: Path) -> list[os.DirEntry[str]]:
-    """In the order of their names, and none if the folder cannot be listed."""
-    try:
-        with os.scandir(folder) as entries:
-            return sorted(entries, key=lambda entry: entry.name)
-    except OSError:
-        return []
-
-
-def is_folder(path: Path | os.DirEntry[str]) -> bool:
-    try:
-        return path.is_dir()
-    except OSError:
-        return False
 
 
 def files_of(checkpoint: Path) -> list[Stamp]:
@@ -40,10 +24,7 @@ def files_of(checkpoint: Path) -> list[Stamp]:
 
 def saved_at(checkpoint: Path) -> float | None:
     """When most of it was written: a file that was added later, such as an evaluation's result, does not move this."""
-    times = []
-    for path in [Path(entry.path) for entry in entries_of(checkpoint)] or [checkpoint]:
-        with suppress(OSError):
-            times.append(path.stat().st_mtime)
+    times = [status.st_mtime for path in entries_of(checkpoint) or [checkpoint] if (status := status_of(path))]
     return sorted(times)[(len(times) - 1) // 2] if times else None
 
 

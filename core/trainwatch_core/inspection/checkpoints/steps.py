@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from trainwatch_core.inspection.checkpoints.listing import entries_of, is_folder, saved_at
+from trainwatch_core.common.paths import entries_of, is_folder
+from trainwatch_core.inspection.checkpoints.listing import saved_at
 from trainwatch_core.inspection.checkpoints.naming import TORCH_SUFFIXES, Name
 from trainwatch_core.inspection.files import FileError, Stamp, read_json_object
 

@@ -85,10 +85,7 @@ def _updated(weight: Tensor, module: LoraModule, magnitude: Tensor | None, adapt
         return None
     if not (weight.chunks and module.down.chunks and module.up.chunks):
         return None
-    down_shape, up_shape = module.down.shape or (), module.up.shape or ()
-    outputs, inputs = (
-        (up_shape[1], down_shape[0]) if module.transposed else (up_shape[0], module.down.elements // module.rank)
-    )
+    outputs, inputs = module.update_shape
     stored = (shape[0], weight.elements // max(1, shape[0]))
     is_flipped = "lora_embedding" in module.down.name or bool(adapter.metadata.get("fan_in_fan_out"))
     if outputs != inputs:

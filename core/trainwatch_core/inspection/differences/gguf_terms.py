@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from trainwatch_core.inspection.differences.values import by_rows, cut_again, relative_change, transposed
 from trainwatch_core.inspection.model import ModelReport
 from trainwatch_core.inspection.progress import Progress
+from trainwatch_core.inspection.quantised import FLOATS
 from trainwatch_core.inspection.shipping.layout import is_plain_matrix
 from trainwatch_core.inspection.shipping.towers import whole_number
 from trainwatch_core.inspection.tensors import Tensor
@@ -59,7 +60,7 @@ def in_gguf_terms(source: Iterable[Tensor], gguf: ModelReport) -> Translation:
 
 def _is_plain(tensor: Tensor) -> bool:
     """A source that is itself quantised has integers and scales, which are not put together here."""
-    return tensor.dtype in ("F64", "F32", "F16", "BF16") and (len(tensor.shape or ()) != 2 or is_plain_matrix(tensor))
+    return tensor.dtype in FLOATS and (len(tensor.shape or ()) != 2 or is_plain_matrix(tensor))
 
 
 def _namer(gguf: ModelReport) -> Callable[[str], str | None]:

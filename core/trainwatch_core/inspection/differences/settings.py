@@ -13,7 +13,7 @@ from trainwatch_core.inspection.shipping.checklist import Checklist
 from trainwatch_core.inspection.shipping.checks import stands_for_its_folder
 from trainwatch_core.inspection.shipping.folder import read_side_files
 from trainwatch_core.inspection.shipping.gguf_model import gguf_chat_setup
-from trainwatch_core.inspection.shipping.sample_chat import FOLLOW_UP, QUESTION, REPLY, TOOL
+from trainwatch_core.inspection.shipping.sample_chat import TOOL, TURNS
 from trainwatch_core.inspection.shipping.stopping import ChatSetup
 from trainwatch_core.inspection.shipping.vocabulary import TokenTable
 
@@ -25,9 +25,7 @@ _LEFT_OUT = {
     "general.file_type", "general.quantization_version", "general.alignment", "tokenizer.chat_template",
 }  # fmt: skip
 _SETS = ("target_modules", "target_parameters", "modules_to_save")  # PEFT writes them in any order
-_TURNS = [
-    {"role": role, "content": text} for role, text in (("user", QUESTION), ("assistant", REPLY), ("user", FOLLOW_UP))
-]
+_TURNS = [{"role": role, "content": text} for role, text in TURNS]
 _CHATS = {
     "a question": Conversation(_TURNS[:1], add_generation_prompt=True),
     "a whole chat": Conversation(_TURNS[:2]),

@@ -1,6 +1,5 @@
 """An adapter's names and shapes: as PEFT will read them, and against its base."""
 
-import math
 import re
 
 from trainwatch_core.inspection.adapter_config import CONFIG_NAME, is_targeted
@@ -74,7 +73,7 @@ def check_against_base(report: ModelReport, base: BaseModules, has_tokenizer: bo
     misfits = [(module, weight) for module, weight in misfits if not (resized and _is_table(weight, base))]
     if misfits:
         module, weight = misfits[0]
-        update = "×".join(map(str, _update_shape(module)))
+        update = "×".join(map(str, module.update_shape))
         fault = f"has an update of {update}{and_more(misfits)}, but the base's weight is {shape_in_words(weight)}"
         checklist.add("error", "base_mismatch", module.name, f"{fault}, so the adapter will not load", _RIGHT_BASE)
 
@@ -140,14 +139,9 @@ def _is_table(weight: Tensor, base: BaseModules) -> bool:
     return weight is base.layout.embedding or weight is base.layout.head
 
 
-def _update_shape(module: LoraModule) -> tuple[int, int]:
-    down, up = module.down.shape or (), module.up.shape or ()
-    return (up[-1], down[0]) if module.transposed else (up[0], math.prod(down[1:]))
-
-
 def _fits(module: LoraModule, weight: Tensor) -> bool:
     """Embeddings and GPT-2's layers are stored transposed. Of a packed weight only the count is known."""
-    outputs, inputs = _update_shape(module)
+    outputs, inputs = module.update_shape
     if module.experts > 1 or len(module.down.shape or ()) > 2 or _TASK_HEAD.fullmatch(module.name):
         return True
     if is_plain_matrix(weight):

@@ -9,6 +9,7 @@ from typing import Any
 from trainwatch_core.inspection.chat_template import ChatTemplate, Conversation, RenderedChat, TemplateError
 
 QUESTION, REPLY, FOLLOW_UP = "What is two plus two", "It is four", "And times three"
+TURNS = (("user", QUESTION), ("assistant", REPLY), ("user", FOLLOW_UP))
 TOOL = {
     "type": "function",
     "function": {
@@ -68,9 +69,8 @@ def sample_chat(source: str, special_tokens: Mapping[str, str]) -> SampleChat:
 
 
 def _attempt(template: ChatTemplate, in_parts: bool, tools: list[Any] | None) -> SampleChat | TemplateError:
-    turns = (("user", QUESTION), ("assistant", REPLY), ("user", FOLLOW_UP))
     messages = [
-        {"role": role, "content": [{"type": "text", "text": text}] if in_parts else text} for role, text in turns
+        {"role": role, "content": [{"type": "text", "text": text}] if in_parts else text} for role, text in TURNS
     ]
     steps = ((1, False), (1, True), (2, False), (3, True))
     results = template.render_all([Conversation(messages[:count], tools, prompts) for count, prompts in steps])

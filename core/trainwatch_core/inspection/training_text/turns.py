@@ -118,10 +118,9 @@ def _content(content: Any) -> tuple[str, list[str]]:
 
 def _medium(part: dict[str, Any]) -> str:
     """An image, say. A checksum of what it holds or points to tells it from another."""
-    held = {key: value for key, value in part.items() if key != "type" and value is not None}
-    return (
-        f"[{part['type']} {zlib.crc32(_spelled(held).encode(errors='replace')):08x}]" if held else f"[{part['type']}]"
-    )
+    contents = {key: value for key, value in part.items() if key != "type" and value is not None}
+    checksum = f" {zlib.crc32(_spelled(contents).encode(errors='replace')):08x}" if contents else ""
+    return f"[{part['type']}{checksum}]"
 
 
 def _call(call: Any) -> str:
