@@ -77,6 +77,10 @@ class Ruler:
             amounts[own] = np.interp(amounts[own], *_knots(self.metric, attempt))
         return amounts
 
+    def place_of_step(self, step: int) -> float:
+        known = self.clock or self.metric
+        return self.place_of(int(known.keys[Ruler().nearest(known, step)]) if known else step)
+
     def place_of(self, key: int) -> float:
         return float(self.place(np.array([key]))[0])
 

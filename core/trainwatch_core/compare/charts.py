@@ -91,11 +91,7 @@ def ruler_of(run: RunView, view: Viewport) -> Ruler | None:
 
 
 def marks_of(run: RunView, ruler: Ruler) -> list[AxisMark]:
-    marks = []
-    for checkpoint in run.checkpoints:
-        known = ruler.clock or ruler.metric
-        key = int(known.keys[Ruler().nearest(known, checkpoint.step)]) if known else checkpoint.step
-        marks.append(AxisMark(ruler.place_of(key), "◆", "ok"))
+    marks = [AxisMark(ruler.place_of_step(checkpoint.step), "◆", "ok") for checkpoint in run.checkpoints]
     alerts = sorted(run.alerts, key=lambda alert: RANK_OF[alert.severity])
     places = ruler.place(np.array([alert.began for alert in alerts], np.int64))
     for alert, place in zip(alerts, places.tolist(), strict=True):

@@ -1,7 +1,6 @@
 """JSON Lines. Large pieces go through polars; small ones, and the lines that polars refuses, through `json`."""
 
 import io
-import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,7 @@ from typing import Any
 
 from trainwatch_core import names
 from trainwatch_core.common import limits
+from trainwatch_core.common.lenient_json import object_in
 from trainwatch_core.formats.base import LineFormat, ReadOptions
 from trainwatch_core.formats.batch import Batch
 from trainwatch_core.formats.crashes import CrashWatcher
@@ -20,15 +20,6 @@ BULK_BYTES = 1 << 18  # a smaller piece is quicker through `json`
 _BYTES_WORTH_AN_IMPORT = 3 << 20  # `json` reads this much in the time that importing polars takes
 _OBJECT_START = re.compile(r'\{\s*"')
 _BARE = re.compile(r"(?<=:) ?(-?(?:nan|inf))(?= ?[,}])")  # as a format string prints them
-_decode = json.JSONDecoder().decode
-
-
-def read_object(text: str) -> dict[str, Any] | None:
-    try:
-        fields = _decode(text)
-    except (ValueError, RecursionError):
-        return None
-    return fields if isinstance(fields, dict) else None
 
 
 def _lines_in(head: bytes) -> Iterator[bytes]:
@@ -57,7 +48,7 @@ class JsonLines(LineFormat):
     @classmethod
     def evidence_at(cls, head: bytes, options: ReadOptions) -> int | None:
         for number, line in enumerate(_lines_in(head)):
-            fields = read_object(line.decode("utf-8-sig", "replace")) if b"{" in line else None
+            fields = object_in(line.decode("utf-8-sig", "replace")) if b"{" in line else None
             if fields is None:
                 continue
             rows = Rows()
@@ -74,12 +65,12 @@ class JsonLines(LineFormat):
         return None
 
     def _can_stand_alone(self, fragment: bytes) -> bool:
-        return read_object(fragment.decode(errors="replace")) is not None
+        return object_in(fragment.decode(errors="replace")) is not None
 
     def _whole(self, data: bytes) -> int:
         # An object that is complete needs no newline to prove it.
         cut = super()._whole(data)
-        complete = data.endswith(b"}") and read_object(data[cut:].decode(errors="replace")) is not None
+        complete = data.endswith(b"}") and object_in(data[cut:].decode(errors="replace")) is not None
         return len(data) if complete else cut
 
     def _parse_lines(self, lines: bytes, unfinished: bytes) -> list[Batch]:
@@ -104,7 +95,7 @@ class JsonLines(LineFormat):
         known = deepcopy(self._shape)
         kinds = {line.count(b":"): line for line in lines.splitlines()}
         for sample in (*lines[:BULK_BYTES].split(b"\n", 3)[:3], *kinds.values()):
-            self._learn(read_object(sample.decode(errors="replace")))
+            self._learn(object_in(sample.decode(errors="replace")))
         return None if self._shape == known else read_bulk(lines, self._shape, self._was_clean)
 
     def _is_worth_polars(self, size: int) -> bool:
@@ -116,9 +107,9 @@ class JsonLines(LineFormat):
     def _add_lines(self, lines: Iterable[tuple[int, bytes]], rows: Rows, learn: bool) -> None:
         for row, line in lines:
             text = line.decode(errors="replace")
-            fields = read_object(text)
+            fields = object_in(text)
             if fields is None and text.startswith("{"):
-                fields = read_object(_BARE.sub(r'"\1"', text))
+                fields = object_in(_BARE.sub(r'"\1"', text))
             if fields is None and text.strip():
                 self.skipped += 1
                 fields = _object_after_junk(text)
@@ -142,7 +133,7 @@ class JsonLines(LineFormat):
 def _object_after_junk(text: str) -> dict[str, Any] | None:
     """A row that was appended to a torn line, or printed after a progress bar."""
     for attempt, start in enumerate(_OBJECT_START.finditer(text, 1)):
-        fields = read_object(text[start.start() :])
+        fields = object_in(text[start.start() :])
         if fields is not None:
             return fields if "event" in fields or _has_step(fields) else None
         if attempt == limits.NESTING:

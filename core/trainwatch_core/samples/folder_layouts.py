@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainwatch_core.formats.jsonl import read_object
+from trainwatch_core.common.lenient_json import object_in
 from trainwatch_core.inputs.recognition import head_of
 from trainwatch_core.samples.items import SampleKind
 
@@ -60,7 +60,7 @@ def layout_of(folder: Path, file_names: Sequence[str]) -> FolderLayout | None:
 
 def _is_a_rollout(head: bytes) -> bool:
     """A row may be longer than the head."""
-    row = read_object(head.partition(b"\n")[0].decode("utf-8-sig", "replace"))
+    row = object_in(head.partition(b"\n")[0].decode("utf-8-sig", "replace"))
     return bool(_VERL_ROW.match(head)) if row is None else {"input", "output"} <= row.keys()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trainwatch_core.common import limits
-from trainwatch_core.formats.jsonl import read_object
+from trainwatch_core.common.lenient_json import object_in
 from trainwatch_core.samples.folder_layouts import FolderLayout
 from trainwatch_core.samples.items import ImageSample, Sample, SampleSet
 from trainwatch_core.samples.rows import text_samples
@@ -73,7 +73,7 @@ def _parquet_rows(data: bytes) -> list[dict[str, Any]]:
 def _json_rows(data: bytes) -> list[dict[str, Any]]:
     lines, rows = data.splitlines(), []
     for number, line in enumerate(lines[: limits.SAMPLES_OF_A_STEP], 1):
-        if (row := read_object(line.decode("utf-8-sig", "replace"))) is not None:
+        if (row := object_in(line.decode("utf-8-sig", "replace"))) is not None:
             rows.append(row)
         elif line.strip() and number < len(lines):  # the last may be half written
             raise ValueError(f"line {number:,} is not a JSON object")

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from trainwatch_core.discovery import Log, RunPlan
+from trainwatch_core.discovery.logs import Log
+from trainwatch_core.discovery.plans import RunPlan
 from trainwatch_core.samples.folders import SampleFolder
 from trainwatch_core.samples.library import SampleLibrary
 from trainwatch_core.samples.store import SampleStore

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainwatch_core.common import limits
-from trainwatch_core.discovery import Log, RunPlan, Search
+from trainwatch_core.discovery.logs import Log
+from trainwatch_core.discovery.plans import RunPlan
+from trainwatch_core.discovery.search import Search
 from trainwatch_core.formats.registry import EXPECTED
 from trainwatch_core.inputs.base import Input
 from trainwatch_core.inputs.rank_files import RankFiles

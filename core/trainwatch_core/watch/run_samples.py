@@ -11,7 +11,7 @@ from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.secrets import Masker
 from trainwatch_core.common.text import number
-from trainwatch_core.discovery import Search
+from trainwatch_core.discovery.search import Search
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.samples.folders import SampleFolder
 from trainwatch_core.samples.items import SampleSet, TextSample, grouped
@@ -96,11 +96,6 @@ def step_at(run: RunView, ruler: Ruler, place: float) -> int | None:
     """The step at a place on the charts' axis, which may be one of time."""
     series = max(run.metrics.values(), key=len, default=None)
     return step_of(int(series.keys[ruler.nearest(series, place)])) if series else None
-
-
-def place_for(run: RunView, ruler: Ruler, step: int) -> float:
-    known = ruler.clock or ruler.metric
-    return ruler.place_of(int(known.keys[Ruler().nearest(known, step)]) if known else step)
 
 
 def _value_at(run: RunView, metric: str | None, step: int) -> float | None:

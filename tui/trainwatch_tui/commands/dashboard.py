@@ -8,11 +8,17 @@ import sys
 import threading
 from contextlib import nullcontext
 from functools import partial
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainwatch_core.charts.viewport import BY_STEP, Viewport
 from trainwatch_core.common.errors import TrainwatchError, reason_of
 from trainwatch_core.common.text import printable
+from trainwatch_core.sources.replay import Replay
+from trainwatch_core.watch.gpus import GpuReader
+from trainwatch_core.watch.hooks import Hooks
+from trainwatch_core.watch.session import Session
 from trainwatch_tui import terminal
 from trainwatch_tui.commands.options import (
     SOURCE_HELP,
@@ -24,8 +30,6 @@ from trainwatch_tui.commands.options import (
 from trainwatch_tui.commands.token_flags import add_token_options, token_options
 
 if TYPE_CHECKING:
-    from trainwatch_core.watch.hooks import Hooks
-    from trainwatch_core.watch.session import Session
     from trainwatch_tui.app import TrainwatchApp
 
 _DEMO_LINES_AT_ONCE = 280
@@ -70,8 +74,6 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trainwatch_core.watch.hooks import Hooks
-
     path: Path | None = arguments.path
     sources: list[str] = arguments.follow
     if path and not os.path.exists(path):  # noqa: PTH110 - this one never raises
@@ -116,17 +118,13 @@ def _is_log(path: Path) -> bool:
     return is_metrics_log(path)
 
 
-def _holds_several_runs(folder: Path, session: "Session") -> bool:
+def _holds_several_runs(folder: Path, session: Session) -> bool:
     from trainwatch_core.discovery.search import holds_several_runs
 
     return folder.is_dir() and holds_several_runs(folder, session.config.reading, session.config.roles)
 
 
-def _add_demo(session: "Session", whole: bool) -> None:
-    from importlib import resources
-
-    from trainwatch_core.sources.replay import Replay
-
+def _add_demo(session: Session, whole: bool) -> None:
     recording = (resources.files("trainwatch_tui") / "demo.jsonl").read_bytes()
     at_once = len(recording) if whole else _DEMO_LINES_AT_ONCE
     session.sources.add_stream(Replay("the demo", recording, at_once, _DEMO_LINES_A_SECOND), "demo (replay)")
@@ -138,8 +136,8 @@ def _label(sources: list[str], arguments: argparse.Namespace) -> str:
 
 
 def _build_app(
-    session: "Session",
-    hooks: "Hooks",
+    session: Session,
+    hooks: Hooks,
     arguments: argparse.Namespace,
     sources: list[str],
     path: Path | None,
@@ -147,8 +145,6 @@ def _build_app(
 ) -> "TrainwatchApp":
     from rich.console import Console
 
-    from trainwatch_core.charts.viewport import BY_STEP, Viewport
-    from trainwatch_core.watch.gpus import GpuReader
     from trainwatch_tui.app import TrainwatchApp
     from trainwatch_tui.follower import Follower
     from trainwatch_tui.graphics_support import has_graphics
@@ -184,7 +180,7 @@ def _save_snapshot(app: "TrainwatchApp", arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show(app: "TrainwatchApp", session: "Session") -> int:
+def _show(app: "TrainwatchApp", session: Session) -> int:
     def give_up(status: int) -> None:
         session.close()
         terminal.hand_pipes_over(session.sources.pipes, sys.stdout)

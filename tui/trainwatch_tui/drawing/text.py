@@ -4,6 +4,7 @@ Whatever takes a plain string makes it printable. Text that goes into a line by 
 """
 
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from trainwatch_core.charts.raster import Cells
-from trainwatch_core.common.text import printable
+from trainwatch_core.common.text import number, printable
 
 _BLOCK_GAP = 4
 _WIDEST_NAME = 400
@@ -19,6 +20,10 @@ _WIDEST_NAME = 400
 
 def literal(text: str, ink: str = "") -> Cells:
     return [(printable(text), ink)]
+
+
+def measured_cells(value: float | None) -> Cells:
+    return [] if value is None else literal(number(value), "" if math.isfinite(value) else "critical")
 
 
 def plain(line: Cells) -> str:

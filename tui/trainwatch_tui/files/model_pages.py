@@ -6,12 +6,12 @@ import math
 from rich.cells import chop_cells
 
 from trainwatch_core.charts.raster import Cells
-from trainwatch_core.common.text import number, printable
+from trainwatch_core.common.text import printable
 from trainwatch_core.inspection.lora import LoraModule
 from trainwatch_core.inspection.model import ModelReport
 from trainwatch_tui.drawing.page import LazyPage, Page, PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
-from trainwatch_tui.drawing.text import bar, fit, literal, matches_inked, tail, widest
+from trainwatch_tui.drawing.text import bar, fit, literal, matches_inked, measured_cells, tail, widest
 from trainwatch_tui.files.figures import figure, shape_of
 
 CHAT_TEMPLATE = "tokenizer.chat_template"
@@ -22,9 +22,6 @@ _LONGEST_TEMPLATE = 200_000
 def module_page(report: ModelReport, layout: PageLayout) -> Page:
     modules = [module for module in report.modules if layout.matches(module.name)]
     peak = max((m.delta_norm for m in report.modules if m.delta_norm and math.isfinite(m.delta_norm)), default=1.0)
-
-    def shown(value: float | None) -> Cells:
-        return [] if value is None else literal(number(value), "" if math.isfinite(value) else "critical")
 
     def share(value: float | None, whole: float, width: int, style: str) -> Cells:
         return bar(value / whole if value and math.isfinite(value) else 0, width, style)
@@ -37,9 +34,9 @@ def module_page(report: ModelReport, layout: PageLayout) -> Page:
     ]
     if report.scanned:
         fields += [
-            TableColumn("‖ΔW‖", 7, lambda m: shown(m.delta_norm), need=5),
+            TableColumn("‖ΔW‖", 7, lambda m: measured_cells(m.delta_norm), need=5),
             TableColumn("", 16, lambda m: share(m.delta_norm, peak, 16, "primary"), right=False, need=1),
-            TableColumn("Eff. rank", 9, lambda m: shown(m.effective_rank), need=4),
+            TableColumn("Eff. rank", 9, lambda m: measured_cells(m.effective_rank), need=4),
             TableColumn("", 10, lambda m: share(m.effective_rank, m.rank, 10, "accent"), right=False),
         ]
     return Table(modules, TableColumn("Module", widest(m.name for m in modules), lambda m: m.name), fields, layout)

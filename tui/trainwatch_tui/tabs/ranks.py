@@ -7,7 +7,7 @@ import numpy as np
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.arrays import Ints
-from trainwatch_core.common.text import number, plural
+from trainwatch_core.common.text import plural
 from trainwatch_core.runs import odd_ranks
 from trainwatch_core.runs.keys import step_of
 from trainwatch_core.runs.rank_map import RankGrid, RankView
@@ -16,7 +16,7 @@ from trainwatch_core.watch.views import RunView
 from trainwatch_tui import wording
 from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Filler, Table, TableColumn
-from trainwatch_tui.drawing.text import literal
+from trainwatch_tui.drawing.text import literal, measured_cells
 from trainwatch_tui.widgets.page_view import PageView
 from trainwatch_tui.widgets.pane import Pane
 
@@ -58,11 +58,7 @@ def rank_table(run: RunView, layout: PageLayout) -> Table[RankView]:
         return literal(f"{rank.rank} {wording.SYMBOLS[alert.severity]}", alert.severity if alert.is_open else "quiet")
 
     def figure(title: str, field: str, need: int) -> TableColumn[RankView]:
-        def cell(rank: RankView) -> Cells:
-            value = getattr(rank, field)
-            return [] if value is None else literal(number(value), "" if np.isfinite(value) else "critical")
-
-        return TableColumn(title, 6, cell, need=need)
+        return TableColumn(title, 6, lambda rank: measured_cells(getattr(rank, field)), need=need)
 
     def strip(width: int, rank: RankView) -> Cells:
         assert grid is not None

@@ -13,7 +13,7 @@ from trainwatch_core.common.text import printable
 from trainwatch_core.compare.charts import default_charts, reward_parts_chart
 from trainwatch_core.samples.items import SampleSet
 from trainwatch_core.samples.library import SampleLibrary
-from trainwatch_core.watch.run_samples import place_for, step_at, step_that_mentions
+from trainwatch_core.watch.run_samples import step_at, step_that_mentions
 from trainwatch_core.watch.views import RunView
 from trainwatch_tui.curves import curves_of
 from trainwatch_tui.samples.panels import EntryList, ScenePage
@@ -163,7 +163,7 @@ class SamplesPane(Vertical, Pane):
         """The charts' cursor goes there too."""
         state, of = self.state, self._scene.of
         if state.run and not (of and of.counts_epochs):
-            state.view = state.view.pointing_at(place_for(state.run, state.ruler(state.run), step), state.extent)
+            state.view = state.view.pointing_at(state.ruler(state.run).place_of_step(step), state.extent)
         self._chosen = step, state.view.cursor
         self._ask()
         self.draw_all(restyled=False)

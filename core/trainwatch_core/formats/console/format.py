@@ -6,10 +6,7 @@ from collections import defaultdict
 from trainwatch_core import names
 from trainwatch_core.formats.base import LineFormat, ReadOptions
 from trainwatch_core.formats.batch import LINE, Batch
-from trainwatch_core.formats.console.doubts import doubts_of
-from trainwatch_core.formats.console.reader import ConsoleReader
 from trainwatch_core.formats.console.split_text import SplitText
-from trainwatch_core.formats.console.templates import Templates
 from trainwatch_core.formats.transcript import Transcript
 
 _TAIL_HEADER = re.compile(rb"==> (?<![^\n]....)([^\s<>./]*[./][^\s<>]*) <==\r?$", re.MULTILINE)
@@ -26,6 +23,9 @@ class ConsoleLog(LineFormat):
     piece_bytes = 1 << 20
 
     def __init__(self, options: ReadOptions) -> None:
+        from trainwatch_core.formats.console.reader import ConsoleReader  # most logs never need its 30 ms of patterns
+        from trainwatch_core.formats.console.templates import Templates
+
         super().__init__(options)
         self._templates = Templates(options.step_key)
         self.transcript: Transcript = Transcript(self._templates.marks_in)
@@ -50,6 +50,8 @@ class ConsoleLog(LineFormat):
         return successor
 
     def parse(self, data: bytes, final: bool) -> tuple[int, list[Batch]]:
+        from trainwatch_core.formats.console.doubts import doubts_of
+
         used, batches = super().parse(data, final)
         unfinished = data[used : used + _LONGEST_BAR].lstrip(b"\r").replace(b"\0", b"")
         self.transcript.append(data[:used].replace(b"\0", b""), unfinished)
