@@ -12,7 +12,7 @@ import sample_logs
 from trainwatch_core.common import strict_json
 from trainwatch_core.formats import jsonl, jsonl_bulk
 from trainwatch_core.formats.base import ReadOptions
-from trainwatch_core.formats.console import ConsoleLog
+from trainwatch_core.formats.console.format import ConsoleLog
 from trainwatch_core.formats.tfevents import EventFile
 from trainwatch_core.formats.tfrecords import crc32c
 from trainwatch_core.runs.keys import step_of

@@ -12,7 +12,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 from trainwatch_core.formats.base import ReadOptions
 from trainwatch_core.formats.rows import flatten
 from trainwatch_core.formats.spans import groups
-from trainwatch_core.formats.wandb import WandbFile
+from trainwatch_core.formats.wandb.format import WandbFile
 
 BLOCK = 1 << 15
 # A length of 130 is spelled as the mark of a value is.

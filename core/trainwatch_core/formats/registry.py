@@ -3,12 +3,12 @@
 import re
 
 from trainwatch_core.formats.base import Format, ReadOptions
-from trainwatch_core.formats.console import ConsoleLog
+from trainwatch_core.formats.console.format import ConsoleLog
 from trainwatch_core.formats.csv_log import CsvLog
 from trainwatch_core.formats.jsonl import JsonLines
 from trainwatch_core.formats.tfevents import EventFile
 from trainwatch_core.formats.trainer_state import TrainerState
-from trainwatch_core.formats.wandb import WandbFile
+from trainwatch_core.formats.wandb.format import WandbFile
 
 FORMATS: tuple[type[Format], ...] = (EventFile, WandbFile, TrainerState, JsonLines, CsvLog, ConsoleLog)
 DEFAULT_FORMAT: type[Format] = ConsoleLog  # any text at all may be what a job printed

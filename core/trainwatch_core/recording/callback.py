@@ -13,7 +13,7 @@ from trainwatch_core.recording.config import recordable
 from trainwatch_core.recording.instruments import Instruments
 from trainwatch_core.recording.journal import DEFAULT_FILE, Destination, Journal
 from trainwatch_core.recording.measurement import Fields, Measurement
-from trainwatch_core.recording.probes import Probes
+from trainwatch_core.recording.probes.probes import Probes
 
 
 class RecordedTraining:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import torch
 
     from trainwatch_core.recording.instruments import Instruments
-    from trainwatch_core.recording.probes import Probes
+    from trainwatch_core.recording.probes.probes import Probes
     from trainwatch_core.recording.sample_files import SampleFiles
 
 
@@ -63,7 +63,7 @@ class Recorder:
             self._journal.complaints.once("probes", "probes=True needs model=, so there are no probes.")
         elif probes and model is not None:
             with self._journal.complaints.instead_of_raising("start the probes"):
-                from trainwatch_core.recording.probes import Probes
+                from trainwatch_core.recording.probes.probes import Probes
 
                 self._probes = Probes(model, self._journal.complaints)
 

@@ -4,7 +4,3 @@ A training log repeats itself, so the work is split in two. What a line means is
 line (`line`, `labels`, `slots`, `meaning`, `tables`), and kept in `templates`. The numbers of all the lines are
 cut out in bulk (`split_text`, `report_table`, `redraws`), and followed in order to give each its step (`reader`).
 """
-
-from trainwatch_core.formats.console.format import ConsoleLog
-
-__all__ = ["ConsoleLog"]

@@ -24,7 +24,8 @@ def files_of(checkpoint: Path) -> list[Stamp]:
 
 def saved_at(checkpoint: Path) -> float | None:
     """When most of it was written: a file that was added later, such as an evaluation's result, does not move this."""
-    times = [status.st_mtime for path in entries_of(checkpoint) or [checkpoint] if (status := status_of(path))]
+    statuses = [status_of(entry) for entry in entries_of(checkpoint)] or [status_of(checkpoint)]
+    times = [status.st_mtime for status in statuses if status]
     return sorted(times)[(len(times) - 1) // 2] if times else None
 
 
