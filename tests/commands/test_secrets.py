@@ -6,7 +6,7 @@ import pytest
 
 from trainwatch_core import Recorder
 from trainwatch_core.common.secrets import masked, masked_text
-from trainwatch_core.settings import flatten
+from trainwatch_core.settings.flat import flatten
 from trainwatch_tui.cli import main
 
 SECRET = "Zq7x9Kw2"

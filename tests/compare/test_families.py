@@ -9,7 +9,7 @@ from trainwatch_core.compare.families import for_every_kind
 from trainwatch_core.compare.scores import objective_named
 from trainwatch_core.compare.sweep import Sweep
 from trainwatch_core.compare.triage import cause_of, triage
-from trainwatch_core.inspection.checkpoints import Checkpoint
+from trainwatch_core.inspection.checkpoints.finding import Checkpoint
 from trainwatch_core.stability.alerts import Alert
 from watching import lines, read, rows_of
 

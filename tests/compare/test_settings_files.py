@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from trainwatch_core.settings import flatten, is_settings_file, read_settings
+from trainwatch_core.settings.files import is_settings_file, read_settings
+from trainwatch_core.settings.flat import flatten
 
 EXPECTED = {"lr": 0.0003, "lora/r": 16, "lora/targets": ["q", "v"], "note": "größer"}
 TEXTS = {

@@ -14,7 +14,8 @@ import torch
 import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file
 
-from trainwatch_core.inspection.checkpoints import Checkpoint, examine
+from trainwatch_core.inspection.checkpoints.finding import Checkpoint
+from trainwatch_core.inspection.checkpoints.soundness import examine
 from trainwatch_core.runs.series import Series
 from trainwatch_core.watch.resume import CheckpointChecker, checkpoints_of
 

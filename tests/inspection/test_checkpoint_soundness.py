@@ -8,7 +8,8 @@ import pytest
 import torch
 from weight_files import cut, layered_weights, write_lora, write_safetensors, write_sharded
 
-from trainwatch_core.inspection.checkpoints import Checkpoint, examine, find_checkpoints
+from trainwatch_core.inspection.checkpoints.finding import Checkpoint, find_checkpoints
+from trainwatch_core.inspection.checkpoints.soundness import examine
 from trainwatch_core.inspection.progress import Progress
 
 

@@ -12,7 +12,8 @@ import torch
 from weight_files import cut, layered_weights, write_gguf, write_safetensors, write_sharded
 
 from trainwatch_core.common.errors import TrainwatchError
-from trainwatch_core.inspection.checkpoints import Checkpoint, examine
+from trainwatch_core.inspection.checkpoints.finding import Checkpoint
+from trainwatch_core.inspection.checkpoints.soundness import examine
 from trainwatch_core.inspection.diff import compare_files
 from trainwatch_core.inspection.readers import inspect
 from trainwatch_core.inspection.scan import scan

@@ -10,7 +10,7 @@ from trainwatch_core.common.text import plural
 from trainwatch_core.compare.effects import FEWEST_RUNS, Effect, effects_of
 from trainwatch_core.compare.scores import Objective, Score
 from trainwatch_core.compare.varied import MISSING, Settings, Varied, ascending, comparable, spelled
-from trainwatch_core.inspection.checkpoints import Checkpoint
+from trainwatch_core.inspection.checkpoints.finding import Checkpoint
 from trainwatch_core.inspection.files import natural_key
 from trainwatch_core.stability.alerts import RANK_OF, Health
 from trainwatch_core.watch.resume import with_step

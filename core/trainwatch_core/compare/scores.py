@@ -10,7 +10,7 @@ import numpy as np
 from trainwatch_core import names
 from trainwatch_core.common.arrays import Floats, Ints
 from trainwatch_core.common.errors import TrainwatchError
-from trainwatch_core.inspection.checkpoints import Checkpoint
+from trainwatch_core.inspection.checkpoints.finding import Checkpoint
 from trainwatch_core.names.listing import is_routine
 from trainwatch_core.names.spelling import essence
 from trainwatch_core.runs.keys import step_of

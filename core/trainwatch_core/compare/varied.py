@@ -8,7 +8,7 @@ from typing import Any
 
 from trainwatch_core import names
 from trainwatch_core.common.text import number
-from trainwatch_core.settings import is_incidental
+from trainwatch_core.settings.incidental import is_incidental
 
 Settings = Mapping[str, Any]
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from trainwatch_core.common.paths import absolute
 from trainwatch_core.discovery import layout
-from trainwatch_core.discovery.logs import Log, absolute
+from trainwatch_core.discovery.logs import Log
 from trainwatch_core.discovery.openings import Openings
 from trainwatch_core.runs.routing import Placement
 

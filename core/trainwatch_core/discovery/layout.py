@@ -2,10 +2,10 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from trainwatch_core import names
+from trainwatch_core.common.paths import entries_of
 
 STATE_FILE = "trainer_state.json"
 HYDRA_FOLDER = ".hydra"
@@ -27,12 +27,6 @@ _JOB_WORDS = frozenset(
     {"slurm", "job", "train", "training", "run", "main", "nohup", "log", "output", "out", "err", "error", "console"}
     | {"stdout", "stderr", "std", "rank", "node", "finetune", "pretrain"}
 )
-
-
-def listing(folder: Path) -> list[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        return sorted(entries, key=lambda entry: entry.name)
-    return []
 
 
 def split_rank(name: str) -> tuple[str, int | None]:
@@ -104,5 +98,5 @@ def run_folder_of(path: Path) -> Path:
 
 def _is_one_jobs_output(folder: Path) -> bool:
     return any(
-        entry.name in (STATE_FILE, HYDRA_FOLDER) or CHECKPOINT.fullmatch(entry.name) for entry in listing(folder)
+        entry.name in (STATE_FILE, HYDRA_FOLDER) or CHECKPOINT.fullmatch(entry.name) for entry in entries_of(folder)
     )

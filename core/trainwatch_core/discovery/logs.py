@@ -1,6 +1,5 @@
 """One input on disk: a file, or a run in a tracker's store."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -57,7 +56,3 @@ class Log:
             return self.store.open(self.stored)
         tail = EventFileTail if self.format_name == "tfevents" else FileTail
         return LogInput(tail(locate or (lambda: self.path)), options, following, piece_bytes=piece_bytes)
-
-
-def absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 - links stay as they are, but .. goes

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from trainwatch_core.common.paths import absolute
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.launches import Launch, RunCandidate
-from trainwatch_core.discovery.logs import Log, absolute
+from trainwatch_core.discovery.logs import Log
 from trainwatch_core.discovery.sample_folders import owners_of
 from trainwatch_core.samples.folder_layouts import FolderLayout
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from trainwatch_core.discovery import layout
 from trainwatch_core.discovery.launches import Launch, RunCandidate
 from trainwatch_core.discovery.openings import Openings
-from trainwatch_core.settings import is_incidental
+from trainwatch_core.settings.incidental import is_incidental
 
 _INTERVALS_UNLOGGED = 3  # a checkpoint may be newer than the last row that was flushed
 _SHARE_UNLOGGED = 0.1

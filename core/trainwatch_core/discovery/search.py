@@ -17,7 +17,8 @@ from trainwatch_core.discovery.wrapped import join_nodes, join_to_their_sources
 from trainwatch_core.formats.base import ReadOptions
 from trainwatch_core.names import Roles
 from trainwatch_core.samples.folder_layouts import FolderLayout
-from trainwatch_core.settings import SettingsFiles, flatten
+from trainwatch_core.settings.files import SettingsFiles
+from trainwatch_core.settings.flat import flatten
 
 
 class Search:

@@ -6,14 +6,14 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trainwatch_core.common import limits
 from trainwatch_core.common.errors import TrainwatchError
+from trainwatch_core.common.paths import absolute, entries_of, is_folder, status_of
 from trainwatch_core.discovery import layout
-from trainwatch_core.discovery.logs import Log, absolute
+from trainwatch_core.discovery.logs import Log
 from trainwatch_core.discovery.own_outputs import is_export, is_only_a_brief, opens_with_a_report
 from trainwatch_core.discovery.states import NewestStates
 from trainwatch_core.formats.base import Format
@@ -23,7 +23,7 @@ from trainwatch_core.inputs.store import Store
 from trainwatch_core.processes.record import SUFFIX, read_record
 from trainwatch_core.runs.routing import Placement
 from trainwatch_core.samples.folder_layouts import FolderLayout, is_sample_file, layout_of
-from trainwatch_core.settings import is_settings_file
+from trainwatch_core.settings.files import is_settings_file
 from trainwatch_core.trackers import STORES, is_database
 
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages", "checkpoints"})
@@ -81,7 +81,7 @@ class Walker:
             if runs := [entry for entry in entries if entry.name.endswith(".wandb")]:
                 self._add_files(folder, runs, root, found)  # the rest of a W&B run's folder says the same again
                 continue
-            inner = [Path(entry.path) for entry in entries if _is_folder(entry) and _is_searched(entry, depth)]
+            inner = [Path(entry.path) for entry in entries if is_folder(entry) and _is_searched(entry, depth)]
             found.recorded |= _with_a_record(folder, entries)
             self._add_settings(folder, entries, found)
             self._add_state(folder, entries, root, found)
@@ -100,22 +100,22 @@ class Walker:
         for path in paths:
             by_folder[path.parent][path.name] = None
         for folder, file_names in by_folder.items():
-            entries = layout.listing(folder)
+            entries = entries_of(folder)
             run_folder = layout.run_folder_of(absolute(folder / next(iter(file_names))))
             found.recorded |= _with_a_record(folder, entries)
             self._add_settings(folder, entries, found)
-            self._add_settings(run_folder, layout.listing(run_folder) if run_folder != absolute(folder) else [], found)
+            self._add_settings(run_folder, entries_of(run_folder) if run_folder != absolute(folder) else [], found)
             for above in dict.fromkeys([absolute(folder), run_folder]):
-                self._add_sample_folders(entries if above == absolute(folder) else layout.listing(above), found)
+                self._add_sample_folders(entries if above == absolute(folder) else entries_of(above), found)
             follows_state = following and layout.STATE_FILE in file_names
-            if follows_state and self._add_state(run_folder, layout.listing(run_folder), None, found):
+            if follows_state and self._add_state(run_folder, entries_of(run_folder), None, found):
                 del file_names[layout.STATE_FILE]
             ranks = [entry.name for entry in entries if layout.split_rank(entry.name)[0] in file_names]
             self._add_logs(folder, list(dict.fromkeys([*file_names, *ranks])), None, found)
 
     def _beside_samples(self, folder: Path, found: FoundFiles) -> list[os.DirEntry[str]]:
         """Notes a folder of samples, and lists what else it holds. verl's would be taken for thousands of logs."""
-        entries = layout.listing(folder)
+        entries = entries_of(folder)
         known = self._sample_folders.get(folder) or layout_of(folder, [entry.name for entry in entries])
         if known is None:
             return entries
@@ -124,7 +124,7 @@ class Walker:
 
     def _add_sample_folders(self, entries: list[os.DirEntry[str]], found: FoundFiles) -> None:
         for entry in entries:
-            if _MAY_HOLD_SAMPLES.search(entry.name) and _is_folder(entry):
+            if _MAY_HOLD_SAMPLES.search(entry.name) and is_folder(entry):
                 self._beside_samples(Path(entry.path), found)
 
     def _add_settings(self, folder: Path, entries: list[os.DirEntry[str]], found: FoundFiles) -> None:
@@ -135,7 +135,7 @@ class Walker:
     def _add_state(self, folder: Path, entries: list[os.DirEntry[str]], root: Path | None, found: FoundFiles) -> bool:
         """Each Hugging Face checkpoint holds the whole history up to it, so they are all one log."""
         path = self._states.newest(folder, [entry.name for entry in entries])
-        status = _status(path) if path else None
+        status = status_of(path) if path else None
         if not path or not status or not (kind := self._format(path, status)):
             return False
         identity = os.path.realpath(folder / layout.STATE_FILE)
@@ -155,7 +155,7 @@ class Walker:
             if time.monotonic() > self._deadline:
                 return
             path, (main_name, rank) = folder / name, layout.split_rank(name)
-            status = _status(path)
+            status = status_of(path)
             kind = formats_of_ranks.get(main_name) if rank is not None else None
             kind = formats_of_ranks[main_name] = kind or (self._format(path, status) if status else None)
             if path in self._stores:
@@ -237,7 +237,7 @@ def _candidates(folder: Path, entries: list[os.DirEntry[str]], found: FoundFiles
         entry
         for entry in entries
         if not (entry.name.startswith(".") or entry.name == layout.STATE_FILE or _NEVER_LOGS.search(entry.name))
-        and not _is_folder(entry)
+        and not is_folder(entry)
         and not (entry.name.endswith("json") and is_settings_file(Path(entry.name)))
     ]
     if len(files) > _CROWDED_FILES:
@@ -252,19 +252,7 @@ def _with_a_record(folder: Path, entries: list[os.DirEntry[str]]) -> set[Path]:
     return {folder / entry.name.removesuffix(SUFFIX) for entry in entries if entry.name.endswith(SUFFIX)}
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    with suppress(OSError):
-        return entry.is_dir()
-    return False
-
-
 def _is_searched(entry: os.DirEntry[str], depth: int) -> bool:
     if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS or layout.CHECKPOINT.fullmatch(entry.name):
         return False
     return not entry.is_symlink() or (depth == 0 and entry.name != "latest-run")
-
-
-def _status(path: Path) -> os.stat_result | None:
-    with suppress(OSError):
-        return path.stat()
-    return None

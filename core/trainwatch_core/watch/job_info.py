@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from trainwatch_core.common.secrets import masked
 from trainwatch_core.common.text import plural
 from trainwatch_core.formats.base import BarProgress
 from trainwatch_core.runs.keys import step_of
-from trainwatch_core.settings import flatten, masked
+from trainwatch_core.settings.flat import flatten
 from trainwatch_core.watch.input_reader import InputReader
 from trainwatch_core.watch.job_samples import JobSamples
 from trainwatch_core.watch.views import ConsoleView

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trainwatch_core.common import limits
+from trainwatch_core.common.secrets import masked
 from trainwatch_core.discovery.logs import Log
 from trainwatch_core.discovery.plans import RunPlan
 from trainwatch_core.discovery.search import Search
@@ -11,7 +12,8 @@ from trainwatch_core.formats.registry import EXPECTED
 from trainwatch_core.inputs.base import Input
 from trainwatch_core.inputs.rank_files import RankFiles
 from trainwatch_core.runs.borrowing import missing_from
-from trainwatch_core.settings import adapter_settings, flatten, masked
+from trainwatch_core.settings.adapter import adapter_settings
+from trainwatch_core.settings.flat import flatten
 from trainwatch_core.watch.context import SessionContext
 from trainwatch_core.watch.input_reader import InputReader
 from trainwatch_core.watch.job_reader import JobReader

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trainwatch_core import names
-from trainwatch_core.inspection.checkpoints import Checkpoint, Soundness, examine, find_checkpoints
+from trainwatch_core.inspection.checkpoints.finding import Checkpoint, find_checkpoints
+from trainwatch_core.inspection.checkpoints.soundness import Soundness, examine
 from trainwatch_core.runs.keys import attempt_of, step_of
 from trainwatch_core.runs.run import Run
 from trainwatch_core.runs.series import SeriesView

@@ -8,7 +8,7 @@ from typing import Literal
 
 from trainwatch_core.charts.ruler import is_rising
 from trainwatch_core.formats.transcript import Transcript
-from trainwatch_core.inspection.checkpoints import Checkpoint
+from trainwatch_core.inspection.checkpoints.finding import Checkpoint
 from trainwatch_core.names import FAMILIES, Roles, find
 from trainwatch_core.names.listing import is_routine
 from trainwatch_core.runs.keys import LINES_A_CONSOLE

@@ -11,7 +11,7 @@ from trainwatch_tui.drawing.page import Page, PageLayout
 from trainwatch_tui.drawing.table import Table, TableColumn
 from trainwatch_tui.drawing.text import literal, widest, wrap
 from trainwatch_tui.leaderboard import effect_lines
-from trainwatch_tui.widgets.canvas import Canvas, StateChanged, state_of
+from trainwatch_tui.widgets.canvas import Canvas, StateChanged
 from trainwatch_tui.widgets.filter_box import FilterBox
 from trainwatch_tui.widgets.layout import Horizontal, Vertical
 from trainwatch_tui.widgets.page_view import PageView
@@ -149,7 +149,7 @@ class Runs(Vertical, Pane):
         self.table.fill(width - _FRAME)
         boards = self.table.standings.boards
         entries = {entry.name: (board, entry) for board in boards for entry in board.entries}
-        has_several = len(state_of(self).latest.runs) > 1
+        has_several = len(self.state.latest.runs) > 1
         self._triage.fill(width - _FRAME, frozenset(entries if has_several else ()))
         self._place_focus()
         most_rows = _ROWS_BESIDE_SETTINGS if self._wants_settings and height < 2 * _MOST_DETAIL_ROWS else height // 2
@@ -171,7 +171,7 @@ class Runs(Vertical, Pane):
             self.screen.set_focus(self.table)
         if self.screen.focused in (self._triage, self.table):
             self._is_in_triage = self.screen.focused is self._triage
-        self._is_loading = state_of(self).latest.loaded is not None
+        self._is_loading = self.state.latest.loaded is not None
 
     @property
     def _wants_settings(self) -> bool:
@@ -187,7 +187,7 @@ class Runs(Vertical, Pane):
         self._details.styles.height = max(spare, share)
 
     def keep_up(self) -> None:
-        if state_of(self).groups:  # the charts show them, and they follow the runs
+        if self.state.groups:  # the charts show them, and they follow the runs
             self.table.rank()
 
     async def action_rank(self, action: str) -> None:

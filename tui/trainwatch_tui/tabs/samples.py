@@ -19,8 +19,6 @@ from trainwatch_tui.curves import curves_of
 from trainwatch_tui.samples.panels import EntryList, ScenePage
 from trainwatch_tui.samples.scene import Scene, SceneRequest
 from trainwatch_tui.samples.scenes import Scenes
-from trainwatch_tui.state import ViewState
-from trainwatch_tui.widgets.canvas import state_of
 from trainwatch_tui.widgets.chart import Chart
 from trainwatch_tui.widgets.filter_box import FilterBox
 from trainwatch_tui.widgets.layout import Horizontal, Vertical
@@ -70,10 +68,6 @@ class SamplesPane(Vertical, Pane):
         self._chosen: tuple[int, float | None] | None = None  # a step, and the cursor that stands for it
         self._asked: SceneRequest | None = None
         self._is_loading = False
-
-    @property
-    def state(self) -> ViewState:
-        return state_of(self)
 
     @property
     def _scene(self) -> Scene:

@@ -1,7 +1,6 @@
 """The base of every widget that draws its own lines."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol, cast
 
 from rich.segment import Segment
 from rich.style import Style
@@ -9,25 +8,15 @@ from textual.filter import LineFilter
 from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
-from textual.widget import Widget
 
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.common.text import printable
 from trainwatch_tui.drawing.styles import Inks, inks_of
-from trainwatch_tui.state import ViewState
 from trainwatch_tui.widgets.layout import Unscrolled
 
 
 class StateChanged(Message):
     """The user changed what is shown, so the tab in front is drawn again."""
-
-
-class _HasState(Protocol):
-    state: ViewState
-
-
-def state_of(widget: Widget) -> ViewState:
-    return cast(_HasState, widget.app).state
 
 
 class Canvas(Unscrolled):
@@ -50,10 +39,6 @@ class Canvas(Unscrolled):
         self._styles: dict[str, Style] = {}
         self._frame: object = None
         self._drawn_size = 0, 0
-
-    @property
-    def state(self) -> ViewState:
-        return state_of(self)
 
     @property
     def inks(self) -> Inks:

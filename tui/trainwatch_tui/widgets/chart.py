@@ -15,8 +15,7 @@ from trainwatch_core.common.text import number
 from trainwatch_core.compare.charts import ChartOf, marks_of, x_axes
 from trainwatch_core.runs.keys import step_of
 from trainwatch_tui.drawing.text import fitted, kept_distinct, width_of
-from trainwatch_tui.state import ViewState
-from trainwatch_tui.widgets.canvas import Canvas, StateChanged, state_of
+from trainwatch_tui.widgets.canvas import Canvas, StateChanged
 from trainwatch_tui.widgets.layout import Vertical
 from trainwatch_tui.widgets.pane import Pane
 
@@ -193,10 +192,6 @@ class ChartPane(Vertical, Pane):
         Binding("X", "log_axis", "Log x-axis", show=False),
         Binding("space", "pause", "Pause", tooltip="Freeze the charts; alerts go on"),
     ]
-
-    @property
-    def state(self) -> ViewState:
-        return state_of(self)
 
     @property
     def chart(self) -> Chart:

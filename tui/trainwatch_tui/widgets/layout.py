@@ -1,14 +1,26 @@
 """Widgets that Textual never scrolls, which lets a resize be laid out and painted once instead of four times."""
 
+from typing import Protocol, cast
+
 from textual import events
 from textual.geometry import Size
 from textual.reactive import Reactive
 from textual.screen import Screen
 from textual.widget import Widget
 
+from trainwatch_tui.state import ViewState
+
+
+class _HasState(Protocol):
+    state: ViewState
+
 
 class Unscrolled(Widget):
     virtual_size = Reactive(Size(0, 0), layout=False, repaint=False)
+
+    @property
+    def state(self) -> ViewState:
+        return cast(_HasState, self.app).state
 
 
 class Vertical(Unscrolled):
