@@ -162,3 +162,14 @@ def test_a_tokenizer_is_not_tried_as_a_console(tmp_path, monkeypatch):
     vocabulary = json.dumps({"model": {"vocab": {f"word{n}": n for n in range(2000)}}}, indent=2)
     write(tmp_path, {"tokenizer.json": vocabulary})
     assert not is_metrics_log(tmp_path / "tokenizer.json") and not tried
+
+
+def test_a_found_log_past_a_limit_costs_no_other_run_its_verdict(tmp_path):
+    wide = json.dumps({"step": 1, "loss": 1.0} | {f"m{n}": n for n in range(20_001)}) + "\n"
+    write(tmp_path, {"a/train.log": printed(range(1, 9)) + OUT_OF_MEMORY, "b/metrics.jsonl": wide})
+    done = command("check", tmp_path, "--brief")
+    assert done.returncode == 1 and "a: CRITICAL" in done.stdout
+    assert "b: OK" not in done.stdout and "Part of it went unread" in done.stdout
+    assert "limit of 20,000 metrics" in read_all(tmp_path).runs[1].all_doubts[0]
+    assert command("check", tmp_path / "a", tmp_path / "b" / "metrics.jsonl").returncode == 2
+    assert command("check", tmp_path / "b").returncode == 2

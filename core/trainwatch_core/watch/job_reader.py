@@ -25,6 +25,7 @@ class JobReader:
         self.polled_at = 0.0
         self.active_at = context.began
         self._context = context
+        self._is_set_aside = False
 
     def attach(
         self, source: Input, placement: Placement | None = None, is_old: bool = False, is_beside: bool = False
@@ -70,7 +71,20 @@ class JobReader:
 
     @property
     def failure(self) -> str | None:
-        return next(filter(None, (reader.complaint for reader in self.readers if not reader.own_run)), None)
+        return next(filter(None, (reader.complaint for reader in self._answerable_readers)), None)
+
+    @property
+    def _answerable_readers(self) -> list[InputReader]:
+        """Those whose trouble is an error of the whole reading."""
+        return [] if self._is_set_aside else [reader for reader in self.readers if not reader.own_run]
+
+    def set_failures_aside(self) -> None:
+        """What cannot be read is then no error. It stays a doubt about this job's runs, so they have to be listed."""
+        self._is_set_aside = True
+        if not self.runs:
+            self._run_named(None)
+        for watched in self.runs.values():
+            watched.was_cut_short = True
 
     def read(self, now: float) -> bool:
         """One piece from each input. Returns whether any had something."""
@@ -130,7 +144,7 @@ class JobReader:
         return any(watched.has_results for watched in self.runs.values())
 
     def notices(self) -> list[str]:
-        main = [reader for reader in self.readers if not reader.own_run]
+        main = self._answerable_readers
         found = [notice for reader in main if (notice := reader.complaint or reader.reading.notice)]
         if not found and self.is_expected and not self.has_results and self.is_settled:
             yet = " yet" if self._context.following and not self.has_ended else ""

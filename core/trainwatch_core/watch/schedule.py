@@ -47,6 +47,8 @@ class Schedule:
         while self._round and time.monotonic() < deadline:
             job = self._round.popleft()
             is_busy |= job.read(now)
+            if job.failure and not job.is_expected and len(self._sources.jobs) > 1:
+                job.set_failures_aside()  # a file that nobody named must not cost the other runs their verdicts
             if job.failure and not self._following:
                 raise TrainwatchError(job.failure)
         return is_busy or bool(self._round)

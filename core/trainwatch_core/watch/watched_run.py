@@ -33,6 +33,7 @@ class WatchedRun:
         self.liveness = Liveness(context.config.settings.thresholds.stall_seconds)
         self.ages = AgeTracker(self.run, context.began)
         self.has_news = True
+        self.was_cut_short = False  # its log was past a limit, perhaps before the first step
         self.is_catching_up = True  # a pipe may bring a history too
         self.judged_at = -math.inf
         self.view = RunView(info.name, "", "")  # the same object until something changes
@@ -59,7 +60,8 @@ class WatchedRun:
 
     @property
     def has_results(self) -> bool:
-        return self.run.last_key is not None or self.view.has_ended or self.view.step is not None
+        has_a_step = self.run.last_key is not None or self.view.step is not None
+        return has_a_step or self.view.has_ended or self.was_cut_short
 
     def judge(self, name: str, now: float, settled: bool) -> None:
         """Brings `view` up to date. `settled` says that the job's inputs have been read to their end."""
