@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePath
 
 import psutil
@@ -13,7 +14,8 @@ from trainwatch_core.processes.stacks import Role
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")  # the nearest first
 _SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 _JOB_VARIABLES = (("MASTER_ADDR", "MASTER_PORT"), ("SLURM_JOB_ID", "SLURM_STEP_ID"), ("PMIX_NAMESPACE",))
-_OWN_PROGRAM = "trainwatch-tui"
+_OWN_PROGRAMS = ("trainwatch-tui", "trainwatch_tui")  # as a script, and as a module
+_OPTIONS_WITH_A_VALUE = ("-X", "-W")  # Python's own
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,17 @@ def members_of(root: psutil.Process, without: Collection[psutil.Process] = ()) -
 
 
 def _is_ours(process: psutil.Process) -> bool:
-    return process.pid == os.getpid() or any(PurePath(word).name == _OWN_PROGRAM for word in process.cmdline()[:2])
+    words = process.cmdline()
+    programs = (*words[:1], _script_of(words))
+    return process.pid == os.getpid() or any(PurePath(program).name in _OWN_PROGRAMS for program in programs)
+
+
+def _script_of(words: list[str]) -> str:
+    """What an interpreter runs. Its options come first, such as the -E that pipx puts in a script's first line."""
+    for before, word in pairwise(words):
+        if not word.startswith("-") and before not in _OPTIONS_WITH_A_VALUE:
+            return word
+    return ""
 
 
 def runs_python(process: psutil.Process) -> bool:
