@@ -1,6 +1,8 @@
 """Who is who among a job's processes, who waits for whom, and what counts as standing still."""
 
+import json
 import subprocess
+import sys
 from collections import Counter
 from types import SimpleNamespace
 
@@ -16,7 +18,8 @@ from trainwatch_core.processes.profile import take_profile
 from trainwatch_core.processes.sampling import Sampled, Usage, sample_job
 from trainwatch_core.processes.stacks import JobStacks, ProcessStack
 from trainwatch_core.processes.standstill import moved
-from trainwatch_core.processes.tree import Member, ranks_of
+from trainwatch_core.processes.tree import Member, members_of, ranks_of
+from trainwatch_core.processes.writers import job_writing
 from watching import read
 
 TORCH = "/env/lib/python3.11/site-packages/torch"
@@ -156,3 +159,23 @@ def test_a_refusal_says_how_to_allow_it(tmp_path, monkeypatch, scope, remedy):
         monkeypatch.setattr(subprocess, "run", lambda *_, **__: refused)
         with pytest.raises(TrainwatchError, match=f"attaching is forbidden.*{remedy}"):
             take_profile(job.pid)
+
+
+@pytest.mark.parametrize("start", [["-E", PRODUCT], ["-X", "utf8", "-s", PRODUCT], ["-m", "trainwatch_tui"]], ids=str)
+def test_the_wrapper_and_its_watcher_are_not_of_the_job(tmp_path, start):
+    job = python("import os, time; print(os.getpid()); time.sleep(600)")
+    with running([sys.executable, *start, *wrapped(job)[1:]], tmp_path) as wrapper:
+        pid = int(until(lambda: text_of(tmp_path / "job.log")))
+        assert ranks_of(members_of(wrapper)) == {pid: ("rank", 0)}
+
+
+def test_a_job_is_found_by_its_recorders_start_event(tmp_path):
+    code = "import time, trainwatch_core; trainwatch_core.Recorder().log(1, loss=2.0); time.sleep(600)"
+    with running(python(code), tmp_path) as job:
+        until(lambda: "loss" in text_of(tmp_path / "run.jsonl"))
+        assert job_writing(read(tmp_path / "run.jsonl").files) == job.pid
+        start = json.loads(text_of(tmp_path / "run.jsonl").splitlines()[0])
+        for change in ({"host": "another"}, {"time": job.create_time() - 60}, {"pid": "none"}):
+            (other := tmp_path / "other.jsonl").write_text(json.dumps(start | change, separators=(",", ":")))
+            with pytest.raises(TrainwatchError, match="no process of yours"):
+                job_writing([str(other)])

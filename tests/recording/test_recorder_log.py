@@ -1,6 +1,8 @@
 import math
+import os
 import sys
 from fractions import Fraction
+from socket import gethostname
 
 import numpy as np
 import pytest
@@ -19,7 +21,7 @@ def test_a_run_is_a_start_event_rows_and_a_finish_event(tmp_path):
         recorder.log(1, loss=2.5, lr=1e-3)
         recorder.log(step=1, metrics={"val/loss": 3.0}, tokens=7)
     assert without_time(lines_of(path)) == [
-        {"event": "start", "trainwatch": 1, "total_steps": 2, "rank": 0},
+        {"event": "start", "trainwatch": 1, "total_steps": 2, "rank": 0, "host": gethostname(), "pid": os.getpid()},
         {"step": 1, "loss": 2.5, "lr": 1e-3},
         {"step": 1, "val/loss": 3.0, "tokens": 7},
         {"event": "finish"},

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import socket
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -121,6 +122,7 @@ class Journal:
     def _start_event(self, config: object) -> Fields:
         event = {"event": "start", "trainwatch": FORMAT_VERSION, "time": time.time(), **self._length}
         event |= {"rank": self.process.rank, **self._identity}
+        event |= {"host": socket.gethostname(), "pid": os.getpid()}  # the file is not held open, so nothing else tells
         if self.process.is_distributed:
             event["world_size"] = self.process.world_size
         if config is not None and self.process.rank == 0:
