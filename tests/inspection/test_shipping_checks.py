@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -195,6 +196,8 @@ def test_the_base_is_found_in_the_hub_cache(model, tmp_path, monkeypatch):
     (refs := tmp_path / "hub/models--someone--tiny/refs").mkdir()
     (refs / "main").write_text("abc")
     assert "adapter against its base" in inspect(adapter).checked
+    edit_json(adapter / "adapter_config.json", base_model_name_or_path="nobody/nothing")
+    assert "adapter against its base" in inspect(adapter, base=Path("someone/tiny")).checked
 
 
 def test_an_adapter_that_resized_its_base(model, tmp_path):

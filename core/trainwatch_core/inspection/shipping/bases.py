@@ -19,13 +19,14 @@ def folder_of(report: ModelReport) -> Path:
 
 def base_of(adapter: ModelReport, given: Path | None) -> ModelReport | None:
     """Raises FileError only for one that was given."""
+    name = adapter.adapter.base_model if adapter.adapter else None
+    revision = str(adapter.metadata.get("revision") or "main")
     if given:
-        base = read_weights(given)
+        places = _places(str(given), revision if str(given) == name else "main", folder_of(adapter))
+        base = read_weights(next(filter(os.path.exists, places), given))
         if base.adapter:
             raise FileError(given, "is an adapter, not a base model", "unsupported")
         return base
-    name = adapter.adapter.base_model if adapter.adapter else None
-    revision = str(adapter.metadata.get("revision") or "main")
     for place in _places(name, revision, folder_of(adapter)) if name else ():
         with suppress(FileError, OSError, ValueError):
             if place.is_dir() and not (base := read_weights(place)).adapter:
