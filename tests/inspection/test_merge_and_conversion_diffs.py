@@ -1,3 +1,5 @@
+import shutil
+
 import gguf
 import numpy as np
 import peft
@@ -105,6 +107,29 @@ def test_a_small_update_is_lost_in_rounding(tmp_path):
     tiny.save_adapter(adapter := tmp_path / "adapter", tiny.load(base), base, lora_alpha=0.004)
     diff = compare_files(adapter, merged(base, adapter, tmp_path / "merged", torch.bfloat16))
     assert (codes(diff), "rounding to BF16" in diff.problems[0].message) == (["update_lost"], True)
+
+
+def test_updates_that_are_smaller_than_the_rounding_of_the_base_are_told_apart(tmp_path):
+    tiny.build("LlamaForCausalLM").bfloat16().save_pretrained(base := tmp_path / "base")
+    tiny.save_adapter(large := tmp_path / "large", tiny.load(base), base)
+    tiny.save_adapter(small := tmp_path / "small", tiny.load(base), base, lora_alpha=0.004)
+    earlier = shutil.copytree(small, tmp_path / "earlier")
+    edit_weights(
+        earlier / "adapter_model.safetensors",
+        lambda tensors: {name: 0.8 * t + 0.2 * t[[*range(1, len(t)), 0]] for name, t in tensors.items()},
+    )
+    exact = peft.PeftModel.from_pretrained(tiny.load(base).float(), small).merge_and_unload()
+    exact.save_pretrained(single := tmp_path / "single")
+    exact.bfloat16().save_pretrained(half := tmp_path / "half")
+    exact.float().save_pretrained(widened := tmp_path / "widened")
+    cases = [
+        (small, single, []),
+        (large, single, ["other_update"]),
+        (large, half, ["other_update"]),
+        (earlier, single, ["other_update"]),
+        (small, widened, ["update_lost"]),
+    ]
+    assert [codes(compare_files(adapter, model)) for adapter, model, _ in cases] == [found for *_, found in cases]
 
 
 def test_a_gguf_against_its_source(tmp_path):
