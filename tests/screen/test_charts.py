@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from trainwatch_core.charts.axes import Scale, step_ticks, time_ticks
 from trainwatch_core.charts.columns import columns_of, sparkline
-from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.curves import DrawnCurve
 from trainwatch_core.charts.plot import AxisMark, draw
 from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.charts.viewport import Viewport
@@ -24,7 +24,7 @@ def series_of(values, steps=None, pieces=1):
 
 def plot_of(series, span=None, log=False, size=(70, 14), marks=()):
     span = span or Viewport().visible(Ruler().extent(series))
-    return draw([Curve("loss", series, "curve0")], marks, Viewport(), span, log, size)
+    return draw([DrawnCurve("loss", series, "curve0")], marks, Viewport(), span, log, size)
 
 
 def text_of(plot):
@@ -84,7 +84,7 @@ def test_noise_is_a_dim_band_under_the_line(million):
 
 def test_two_curves_that_coincide_both_show():
     series = series_of(np.linspace(3, 1, 50))
-    curves = [Curve("loss", series, "curve0"), Curve("val_loss", series, "curve1")]
+    curves = [DrawnCurve("loss", series, "curve0"), DrawnCurve("val_loss", series, "curve1")]
     plot = draw(curves, (), Viewport(), (0, 49), False, (70, 14))
     for own in ("curve0", "curve1"):
         assert sum(len(text) for row in plot.rows for text, ink in row if ink == own) > plot.columns // 3
@@ -134,7 +134,7 @@ def test_a_zoom_at_the_newest_step_follows_it():
 
 
 def test_the_reports_axis_is_not_stretched_by_the_first_value():
-    curve = Curve("loss", series_of([9, *np.linspace(1, 0.5, 60)]), "curve0")
+    curve = DrawnCurve("loss", series_of([9, *np.linspace(1, 0.5, 60)]), "curve0")
     chart = figure("loss", [curve], [], Viewport(), (0, 60), (960, 300))
     assert max(float(tick.text) for tick in chart.y_ticks) <= 1
     assert chart.note == "reaches 9.00"

@@ -28,7 +28,7 @@ _Layer = tuple[NDArray[np.int64], str]  # the dots of each cell, and their ink
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class DrawnCurve:
     label: str
     series: SeriesView
     ink: str
@@ -38,14 +38,14 @@ class Curve:
 
 @dataclass(frozen=True)
 class Piece:
-    curve: Curve
+    curve: DrawnCurve
     part: Stretch
     columns: ColumnStats
     low: Floats
     high: Floats
 
 
-def pieces_of(curves: Sequence[Curve], span: Span, dots: int) -> list[Piece]:
+def pieces_of(curves: Sequence[DrawnCurve], span: Span, dots: int) -> list[Piece]:
     pieces = []
     for curve in curves:
         parts = curve.series.stretches

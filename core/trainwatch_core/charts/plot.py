@@ -7,7 +7,7 @@ import numpy as np
 
 from trainwatch_core.charts.axes import Scale, Tick, fit, on_even_rows, x_ticks
 from trainwatch_core.charts.columns import NONFINITE
-from trainwatch_core.charts.curves import Curve, Piece, draw_curves, pieces_of
+from trainwatch_core.charts.curves import DrawnCurve, Piece, draw_curves, pieces_of
 from trainwatch_core.charts.raster import Cells, Raster
 from trainwatch_core.charts.viewport import SMOOTHINGS, Span, Viewport
 from trainwatch_core.common.arrays import Mask
@@ -61,7 +61,7 @@ def scale_of(pieces: list[Piece], log: bool | None, limits: Span | None = None) 
 
 
 def draw(
-    curves: Sequence[Curve],
+    curves: Sequence[DrawnCurve],
     marks: Sequence[AxisMark],
     view: Viewport,
     span: Span,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jinja2
 
-from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.curves import DrawnCurve
 from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.charts.viewport import BY_STEP, Viewport
 from trainwatch_core.common.secrets import Masker
@@ -104,7 +104,7 @@ def _view_of(run: RunView) -> Viewport:
 
 
 def _whole_figure(
-    title: str, curves: list[Curve], run: RunView | None, view: Viewport, size: tuple[int, int]
+    title: str, curves: list[DrawnCurve], run: RunView | None, view: Viewport, size: tuple[int, int]
 ) -> SvgChart:
     ends = [end for curve in curves if curve.label != "baseline" for end in curve.ruler.extent(curve.series)]
     marks = marks_of(run, curves[-1].ruler) if run else []
@@ -121,7 +121,7 @@ def _overlay(board: Leaderboard) -> SvgChart | None:
     view, curves = _view_of(board.entries[0].run), []
     for place, entry in enumerate(board.entries[:_OVERLAID]):
         if (series := board.objective.series_in(entry.run)) and (ruler := ruler_of(entry.run, view)):
-            curves.append(Curve(entry.name, series, f"curve{place}", ruler))
+            curves.append(DrawnCurve(entry.name, series, f"curve{place}", ruler))
     return _whole_figure(board.objective.metric, curves, None, view, _WIDE) if curves else None
 
 
@@ -137,15 +137,16 @@ def _section(run: RunView, own_charts: Sequence[ChartOf], sections: int) -> _Sec
     return _Section(run, figures, [(page, _close_ups(run, page)) for page in pages], len(grave) - len(gravest))
 
 
-def _curves(run: RunView, chart: ChartOf, view: Viewport) -> list[Curve]:
+def _curves(run: RunView, chart: ChartOf, view: Viewport) -> list[DrawnCurve]:
     ruler = ruler_of(run, view) or Ruler()
     names = run.present(*chart)[:_OVERLAID]
     curves = [
-        Curve(name, run.metrics[name], f"curve{place}", ruler, run.bands.get(name)) for place, name in enumerate(names)
+        DrawnCurve(name, run.metrics[name], f"curve{place}", ruler, run.bands.get(name))
+        for place, name in enumerate(names)
     ]
     baseline = run.baseline
     if curves and baseline and (name := counterpart(chart[0], run, baseline)) and (own := ruler_of(baseline, view)):
-        curves.insert(0, Curve("baseline", baseline.metrics[name], "abandoned", own))
+        curves.insert(0, DrawnCurve("baseline", baseline.metrics[name], "abandoned", own))
     return curves
 
 
@@ -153,6 +154,6 @@ def _close_ups(run: RunView, page: Postmortem) -> list[SvgChart]:
     marks, figures = marks_of(run, Ruler()), []
     for place, name in enumerate(page.metrics):
         log = True if name == run.roles.grad_norm and run.metrics[name].low > 0 else None
-        curve = Curve(name, run.metrics[name], f"curve{place}")
+        curve = DrawnCurve(name, run.metrics[name], f"curve{place}")
         figures.append(figure(name, [curve], marks, Viewport(), page.span, _THIRD, log))
     return figures

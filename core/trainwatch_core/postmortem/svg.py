@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainwatch_core.charts.axes import Scale, x_ticks
-from trainwatch_core.charts.curves import Curve, Piece, pieces_of
+from trainwatch_core.charts.curves import DrawnCurve, Piece, pieces_of
 from trainwatch_core.charts.plot import AxisMark, scale_of
 from trainwatch_core.charts.viewport import Span, Viewport
 from trainwatch_core.common.arrays import Floats
@@ -51,7 +51,7 @@ class SvgChart:
 
 def figure(
     title: str,
-    curves: Sequence[Curve],
+    curves: Sequence[DrawnCurve],
     marks: Sequence[AxisMark],
     view: Viewport,
     span: Span,

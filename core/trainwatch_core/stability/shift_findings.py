@@ -67,7 +67,7 @@ def finding_of(attempt: Attempt, metric: str, shift: Shift, kind: str, wording: 
         kind,
         metric,
         curve.span_of(Episode(shift.first, shift.raised, shift.stop or 0, shift.stop is not None)),
-        wording.of(best=curve.scale.shown(shift.base), now=curve.scale.shown(now)),
+        wording.of(best=curve.orientation.shown(shift.base), now=curve.orientation.shown(now)),
         "harmless" if is_harmless else "real",
         explanation=reason,
         is_shift=True,

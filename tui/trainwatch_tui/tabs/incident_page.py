@@ -1,7 +1,7 @@
 """One incident in full: its charts, what moved first, the batch, the console, and where to resume."""
 
 from trainwatch_core.charts import plot
-from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.curves import DrawnCurve
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.charts.ruler import Ruler
 from trainwatch_core.charts.viewport import Viewport
@@ -45,7 +45,7 @@ def _charts(page: Postmortem, run: RunView, width: int, rows: int) -> list[Cells
     for name, ink in zip(metrics, ("curve0", "curve2", "curve1"), strict=False):
         series = run.metrics[name]
         log = True if name == run.roles.grad_norm and series.low > 0 else None
-        drawn = plot.draw([Curve(name, series, ink)], marks, view, page.span, log, (each, rows))
+        drawn = plot.draw([DrawnCurve(name, series, ink)], marks, view, page.span, log, (each, rows))
         blocks.append(
             [literal(" " * drawn.gutter + shortened(name, each - drawn.gutter, True), f"strong {ink}"), *drawn.rows]
         )

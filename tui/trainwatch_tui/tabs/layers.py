@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from trainwatch_core.charts import heat
-from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.curves import DrawnCurve
 from trainwatch_core.charts.plot import cell_of, draw_x_axis
 from trainwatch_core.charts.raster import Cells, Raster
 from trainwatch_core.common.text import number
@@ -131,7 +131,7 @@ class Layers(ChartPane):
         self._map.styles.height = min(room, max(1, min(3, room // len(names))) * len(names)) + 3
         name = names[min(self._map.selected, len(names) - 1)]
         self._chart.metrics = (short_layer(name),)
-        self._chart.curves = [Curve(short_layer(name), self._map.by_layer[name], "curve0", self.state.ruler(run))]
+        self._chart.curves = [DrawnCurve(short_layer(name), self._map.by_layer[name], "curve0", self.state.ruler(run))]
 
     def _show_the_blamed(self, run: RunView) -> None:
         """Once for each new suspect, so that the user's own choice stays."""

@@ -7,7 +7,7 @@ from textual import events
 from textual.binding import Binding
 
 from trainwatch_core.charts import plot
-from trainwatch_core.charts.curves import Curve
+from trainwatch_core.charts.curves import DrawnCurve
 from trainwatch_core.charts.plot import Plot
 from trainwatch_core.charts.raster import Cells
 from trainwatch_core.charts.viewport import BY_STEP, SMOOTHINGS, Viewport
@@ -25,7 +25,7 @@ _WHEEL_ZOOM = 1.3
 _EXACT_DIGITS = 7
 
 
-def _level_with(curve: Curve, leading: Curve) -> float:
+def _level_with(curve: DrawnCurve, leading: DrawnCurve) -> float:
     """The latest value. A baseline has usually gone further, so its value is that at the run's own place."""
     if curve.label != "baseline":
         return curve.series.last
@@ -41,7 +41,7 @@ class Chart(Canvas, can_focus=True):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id, classes="framed")
         self.metrics: ChartOf = ("",)
-        self.curves: list[Curve] = []
+        self.curves: list[DrawnCurve] = []
         self.prefers_log = False
         self.plot: Plot | None = None
         self._drag: tuple[int, Viewport] | None = None
@@ -143,7 +143,7 @@ class Chart(Canvas, can_focus=True):
                 index = min(max(here + direction, 0), len(curve.series) - 1)
         self.change(view.pointing_at(curve.ruler.place_of(int(curve.series.keys[index])), self.state.extent))
 
-    def _leading_curve(self) -> Curve:
+    def _leading_curve(self) -> DrawnCurve:
         return max(reversed(self.curves), key=lambda curve: (curve.label != "baseline", len(curve.series)))
 
     def _wheel(self, event: events.MouseEvent, factor: float) -> None:

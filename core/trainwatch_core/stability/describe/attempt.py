@@ -10,7 +10,7 @@ from trainwatch_core.common.arrays import Floats, Growing, Ints, Repeating
 from trainwatch_core.runs.keys import ATTEMPT, first_key, step_of
 from trainwatch_core.runs.run import Run
 from trainwatch_core.runs.series import Series
-from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, Curve, Scale
+from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, Curve, Orientation
 from trainwatch_core.stability.describe.samples import Samples
 from trainwatch_core.stability.describe.windows import centre
 from trainwatch_core.stability.settings import Thresholds
@@ -45,7 +45,7 @@ class Attempt:
     _logged: dict[Series, Samples] = field(default_factory=dict)
     _feeds: dict[Series, _Feed] = field(default_factory=dict)
     _absent: Series = field(default_factory=Series)
-    _pace: _Feed = field(default_factory=lambda: _Feed(Curve(Scale()), Growing(np.int64), Growing(np.float64)))
+    _pace: _Feed = field(default_factory=lambda: _Feed(Curve(Orientation()), Growing(np.int64), Growing(np.float64)))
 
     @property
     def roles(self) -> names.Roles:
@@ -82,13 +82,13 @@ class Attempt:
         return self.run.series.get(metric or "", self._absent)
 
     def _open_feed(self, metric: str, series: Series) -> _Feed:
-        scale = Scale(self.roles.higher_is_better(metric), names.is_perplexity(metric))
+        orientation = Orientation(self.roles.higher_is_better(metric), names.is_perplexity(metric))
         if not self.is_resumed or self.began is None:
-            return _Feed(Curve(scale), Repeating(series.keys), Repeating(series.values))
-        opening = scale.described(_of_attempt(series, self.fresh_start)[1][:FEWEST_SAMPLES])
+            return _Feed(Curve(orientation), Repeating(series.keys), Repeating(series.values))
+        opening = orientation.described(_of_attempt(series, self.fresh_start)[1][:FEWEST_SAMPLES])
         start = centre(opening) if len(opening) and np.isfinite(opening).all() else None
         keys, values = self.before_resume(metric)
-        feed = _Feed(Curve(scale, start=start), Growing(np.int64), Growing(np.float64))
+        feed = _Feed(Curve(orientation, start=start), Growing(np.int64), Growing(np.float64))
         _extend(feed, keys, values)
         feed.curve.inherited = len(feed.curve)
         return feed
@@ -194,7 +194,7 @@ def _of_attempt(series: Series, number: int) -> tuple[Ints, Floats]:
 
 
 def _extend(feed: _Feed, keys: Ints, values: Floats) -> None:
-    values = feed.curve.scale.described(values)
+    values = feed.curve.orientation.described(values)
     if not (is_finite := np.isfinite(values)).all():
         keys, values = keys[is_finite], values[is_finite]
     feed.keys.extend(keys)

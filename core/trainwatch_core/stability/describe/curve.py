@@ -21,13 +21,14 @@ _WINDOW_SHARE = 8  # a level covers an eighth of the samples so far
 _EARLY_SHARE = 16  # gain is counted from this far into the run, so that a huge first loss does not set the scale
 _NOISE_WINDOW = 128
 _NO_MEMORY_GROWTH = 1.2
+_NO_JITTER = 0.001  # of the level
 _DOUBTFUL_SAMPLES = 12
 # Over this lag independent samples differ as neighbours do, and an average's over twice as much.
 _MEMORY_LAG, _MEMORY_GROWTH = 6, 1.6
 
 
 @dataclass(frozen=True)
-class Scale:
+class Orientation:
     """How logged values are turned into those of a curve, on which lower is always better."""
 
     higher_is_better: bool = False
@@ -43,9 +44,9 @@ class Scale:
 class Curve(Samples):
     """Finite samples, and their level at each reading. Noise is measured only where a rule asks for it."""
 
-    def __init__(self, scale: Scale, inherited: int = 0, start: float | None = None) -> None:
+    def __init__(self, orientation: Orientation, inherited: int = 0, start: float | None = None) -> None:
         super().__init__()
-        self.scale = scale
+        self.orientation = orientation
         self.inherited = inherited  # how many of its samples are from before a resume
         self._start = start
         self._seen, self._levels = Growing(np.int64), Growing(np.float64)
@@ -105,7 +106,9 @@ class Curve(Samples):
 
     def has_memory(self, readings: Ints) -> Mask:
         """Whether it may be a running mean or a moving average, which jitters little but wanders far."""
-        return ~(self._once(self._measure_growth, readings) < _MEMORY_GROWTH / doubt(self.seen[readings]) ** 2)
+        is_independent = self._once(self._measure_growth, readings) < _MEMORY_GROWTH / doubt(self.seen[readings]) ** 2
+        # The mean of thousands moves only in its last printed digit, where nothing can be told.
+        return ~(is_independent & (self.noise(readings) > _NO_JITTER * np.abs(self.levels[readings])))
 
     def _latest_samples(self, readings: Ints) -> Floats:
         """About the later half of a short run, so that its steep opening soon drops out."""

@@ -11,14 +11,14 @@ _CLEAR_SIGMAS = 4.5
 _THINNED_TO = 4096
 
 
-class Progress(NamedTuple):
+class Gain(NamedTuple):
     level: float  # of the later half
     spread: float  # of its samples
     gain: float  # from the opening to the later half, or 0 if noise could explain it
     error: float  # of the best measure of that gain
 
 
-def progress_of(curve: Curve, sample: int) -> Progress:
+def progress_of(curve: Curve, sample: int) -> Gain:
     """Openings of every length are tried, as a short one sees a quick gain and a long one a small gain."""
     values = curve.values[: sample + 1 : 1 + sample // _THINNED_TO]
     later = values[len(values) // 2 :]
@@ -27,7 +27,7 @@ def progress_of(curve: Curve, sample: int) -> Progress:
     gains = np.cumsum(values[: sizes[-1]])[sizes - 1] / sizes - level
     errors = spread * np.sqrt(1 / sizes + 1 / len(later))
     clear = np.where(np.abs(gains) > _CLEAR_SIGMAS * errors, gains, 0)
-    return Progress(level, spread, float(clear.max() or clear.min()), float(errors[-1]))
+    return Gain(level, spread, float(clear.max() or clear.min()), float(errors[-1]))
 
 
 def clear_change(earlier: Floats, later: Floats) -> float:

@@ -21,7 +21,7 @@ _LEARNT = 1.7  # times the level, which each of the first samples was
 _STILL_CLIMBING = 1.05  # times the level of half a run ago
 # An average strays by up to so many times its roughness. A rough one must have a short memory, or its batches would be
 # noisier than any are, so past a point only the root of its roughness counts.
-_WANDER, _SHORT_WANDER = 55, 5.5
+_WANDER, _SHORT_WANDER = 45, 5.5
 
 
 def rises_from_best(

@@ -40,7 +40,10 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
         return
     began = curve.key(0)
     if moved is None:
-        level, steps = curve.scale.shown(float(curve.levels[-1])), curve.steps_between(0, int(curve.seen[-1]) - 1) + 1
+        level, steps = (
+            curve.orientation.shown(float(curve.levels[-1])),
+            curve.steps_between(0, int(curve.seen[-1]) - 1) + 1,
+        )
         yield Finding("stagnation", metric, Span(began, curve.key(raised)), _NOT_LEARNING.of(level=level, steps=steps))
     else:
         ended = curve.key(moved)
@@ -74,7 +77,7 @@ def _has_moved(attempt: Attempt, metric: str, sample: int) -> bool:
         metric, progress.level
     ):  # it stands alone: the loss may fall though nothing of use is learnt
         whole = 100 if attempt.percent_since(metric) else 1
-        return progress.gain > _LEAST_GAIN * whole and curve.scale.higher_is_better
+        return progress.gain > _LEAST_GAIN * whole and curve.orientation.higher_is_better
     else:
         has_moved = progress.gain > max(progress.spread / 2, _LEAST_GAIN_ELSEWHERE * abs(progress.level))
         # A late leap passes for noise among the later half.

@@ -121,8 +121,8 @@ def against_held_out(attempt: Attempt, metric: str) -> Iterator[Finding]:
     part = part if _gain(rewards_between(part, peak - 1, raised)) > 0 else reward
     rewards = rewards_between(part, peak - 1, raised)
     evidence = _HELD_OUT.of(
-        best=score.scale.shown(best),
-        now=score.scale.shown(float(score.values[raised])),
+        best=score.orientation.shown(best),
+        now=score.orientation.shown(float(score.values[raised])),
         part=names.reward_part(part) or part,
         before=float(_opening(rewards).mean()),
         after=float(_latest(rewards).mean()),
@@ -136,7 +136,7 @@ def _values_before(attempt: Attempt, metric: str, key: int) -> Floats:
     """Higher is better. The row at `key` may not have been read whole yet."""
     curve = attempt.curve(metric)
     values = curve.values[: curve.count_before(key)]
-    return -values if curve.scale.higher_is_better else values
+    return -values if curve.orientation.higher_is_better else values
 
 
 def _opening(values: Floats) -> Floats:

@@ -47,7 +47,7 @@ def _course(attempt: Attempt, metric: str) -> str:
     first = curve.start if is_dense or curve.inherited > FEWEST_SAMPLES else float(curve.values[0])
     last = float((curve.levels if is_dense else curve.values)[-1])
     name = "Loss" if metric == "loss" else metric
-    return f"{name} {number(curve.scale.shown(first))} → {number(curve.scale.shown(last))}"
+    return f"{name} {number(curve.orientation.shown(first))} → {number(curve.orientation.shown(last))}"
 
 
 def _shortfall(attempt: Attempt, directed: list[str], rising: list[str]) -> str:

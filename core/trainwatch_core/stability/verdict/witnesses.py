@@ -48,11 +48,13 @@ def testimony(attempt: Attempt, finding: Finding, key: int, is_sudden: bool) -> 
             is_awaited |= attempt.is_held_out(name) and _is_due(curve, key)
         elif _is_worse(attempt, name, began, *change):
             is_strong = _is_a_result(attempt, name) and harm_of(attempt, name, *change) >= _MOST_OF_IT
-            worse.append(Statement(name, curve.scale.shown(change[0]), curve.scale.shown(change[1]), is_strong))
+            worse.append(
+                Statement(name, curve.orientation.shown(change[0]), curve.orientation.shown(change[1]), is_strong)
+            )
         elif not _speaks_against(attempt, name, finding, key, *change):
             has_a_steady_reward |= attempt.is_reward(name)
         else:
-            holding.append(Statement(name, curve.scale.shown(change[0]), curve.scale.shown(change[1])))
+            holding.append(Statement(name, curve.orientation.shown(change[0]), curve.orientation.shown(change[1])))
     # A held-out score is what the model is for. While those hold, a loss that has risen is no loss of skill.
     if any(_is_a_result(attempt, statement.metric) for statement in worse):
         holding = []
