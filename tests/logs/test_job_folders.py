@@ -8,8 +8,11 @@ import shutil
 import pytest
 from torch.utils.tensorboard import SummaryWriter
 
-from trainwatch_core.formats.console import ConsoleLog
+from trainwatch_core.discovery.glance import contents_of
+from trainwatch_core.formats.base import ReadOptions
+from trainwatch_core.formats.console.format import ConsoleLog
 from trainwatch_core.inputs.recognition import is_metrics_log
+from trainwatch_core.names import Roles
 from watching import Watcher, append, command, lines, numbered, points, read, read_all, steps
 
 OUT_OF_MEMORY = (
@@ -173,3 +176,35 @@ def test_a_found_log_past_a_limit_costs_no_other_run_its_verdict(tmp_path):
     assert "limit of 20,000 metrics" in read_all(tmp_path).runs[1].all_doubts[0]
     assert command("check", tmp_path / "a", tmp_path / "b" / "metrics.jsonl").returncode == 2
     assert command("check", tmp_path / "b").returncode == 2
+
+
+@pytest.mark.parametrize(
+    "marker",
+    ["v/pyvenv.cfg", "c/conda-meta/history", "t/CACHEDIR.TAG", "models--a--b/refs/main", "datasets--a/blobs/0"],
+)
+def test_environments_and_caches_are_searched_only_if_named(tmp_path, marker):
+    skipped = marker.split("/")[0]
+    write(tmp_path, {marker: "", f"{skipped}/x/run.jsonl": numbered([1, 2]), "models--mine/run.jsonl": numbered([1])})
+    assert read(tmp_path).name == "models--mine"
+    assert read(tmp_path / skipped).name == "x"
+
+
+MODEL = {"config.json": "{}", "model.safetensors": ""}
+STATE = json.dumps({"global_step": 2, "log_history": [{"step": 1, "loss": 2.0}, {"step": 2, "loss": 1.0}]}, indent=2)
+
+
+@pytest.mark.parametrize(
+    ("files", "contents"),
+    [
+        ({"run.jsonl": numbered([1, 2])}, "one run"),
+        (MODEL | {"run.jsonl": numbered([1, 2])}, "one run"),
+        (MODEL | {"checkpoint-2/trainer_state.json": STATE}, "one run"),
+        (MODEL | {"trainer_state.json": STATE}, "a model and its run"),
+        (MODEL, "no run"),
+        ({"train.jsonl": '{"step": 1, "text": "Boil the water."}\n'}, "no run"),
+        ({"a/run.jsonl": numbered([1, 2]), "b/run.jsonl": numbered([1, 2, 3])}, "several runs"),
+    ],
+)
+def test_a_glance_tells_a_run_from_a_model_and_a_data_set(tmp_path, files, contents):
+    write(tmp_path, files)
+    assert contents_of(tmp_path, ReadOptions(), Roles()) == contents

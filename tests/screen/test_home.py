@@ -87,6 +87,13 @@ def test_only_a_folder_with_several_runs_opens_at_home(folder, words, is_home):
     assert ("by lowest smoothed loss" in picture) == is_home
 
 
+def test_the_folder_of_one_run_opens_on_its_verdict(tmp_path):
+    (tmp_path / "run.jsonl").write_text(lines(rows_of(loss=[*healthy(60)[0], *[np.nan] * 9])))
+    assert command(tmp_path, "--snapshot", tmp_path / "screen.svg").returncode == 0
+    picture = unescape((tmp_path / "screen.svg").read_text()).replace("\xa0", " ")
+    assert "CRITICAL" in picture and "data set" not in picture
+
+
 async def test_the_leaderboards_keys_work_from_the_upper_list():
     async with app_of(*morning(), home_from=2).run_test(size=(80, 24)) as pilot:
         assert "by highest smoothed loss" in await shown(pilot, "h")

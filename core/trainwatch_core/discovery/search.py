@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from trainwatch_core.common import limits
@@ -79,13 +78,6 @@ class Search:
 
     def close(self) -> None:
         self._walker.close()
-
-
-def holds_several_runs(folder: Path, options: ReadOptions, roles: Roles) -> bool:
-    """At a glance, as it may be someone's home folder, and the first screen waits for the answer."""
-    with closing(Search(options, roles, following=False, at_a_glance=True)) as search:
-        plans = search.plans([folder])
-    return len(plans) > 1 and any(plan.metrics[0].format_name or plan.metrics[0].store for plan in plans)
 
 
 def _may_be_a_run(console: RunCandidate) -> bool:

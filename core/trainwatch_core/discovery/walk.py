@@ -13,6 +13,7 @@ from trainwatch_core.common import limits
 from trainwatch_core.common.errors import TrainwatchError
 from trainwatch_core.common.paths import absolute, entries_of, is_folder, status_of
 from trainwatch_core.discovery import layout
+from trainwatch_core.discovery.environments import is_environment_or_cache
 from trainwatch_core.discovery.logs import Log
 from trainwatch_core.discovery.own_outputs import is_export, is_only_a_brief, opens_with_a_report
 from trainwatch_core.discovery.states import NewestStates
@@ -26,7 +27,6 @@ from trainwatch_core.samples.folder_layouts import FolderLayout, is_sample_file,
 from trainwatch_core.settings.files import is_settings_file
 from trainwatch_core.trackers import STORES, is_database
 
-_SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages", "checkpoints"})
 _NEVER_LOGS = re.compile(
     r"\.(?:py|pyc|sh|md|rst|ipynb|ya?ml|toml|html|js|safetensors|gguf|pth?|ckpt|bin|np[yz]|parquet|arrow|svg|png|jpe?g|gz|zip)$"
     r"|\.trainwatch$|-(?:wal|shm|journal)$|^debug(?:-\w+)?\.log$",
@@ -76,6 +76,8 @@ class Walker:
         folders, budget = [(root, 0)], self._most_entries
         for folder, depth in folders:
             entries = self._beside_samples(folder, found)
+            if depth and is_environment_or_cache(folder.name, [entry.name for entry in entries]):
+                continue
             if self._add_folder_store(folder, entries, root, found):
                 continue
             if runs := [entry for entry in entries if entry.name.endswith(".wandb")]:
@@ -253,6 +255,6 @@ def _with_a_record(folder: Path, entries: list[os.DirEntry[str]]) -> set[Path]:
 
 
 def _is_searched(entry: os.DirEntry[str], depth: int) -> bool:
-    if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS or layout.CHECKPOINT.fullmatch(entry.name):
+    if entry.name.startswith(".") or entry.name == "checkpoints" or layout.CHECKPOINT.fullmatch(entry.name):
         return False
     return not entry.is_symlink() or (depth == 0 and entry.name != "latest-run")

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _DEMO_LINES_AT_ONCE = 280
 _DEMO_LINES_A_SECOND = 12
 _SHUTDOWN_SECONDS = 3
+_TAB_FOR = {"several runs": "runs", "one run": "dashboard", "a model and its run": "files"}
 
 
 class _Version(argparse.Action):
@@ -87,9 +88,9 @@ def run(arguments: argparse.Namespace) -> int:
     hooks = Hooks(arguments.on_alert, arguments.webhook)
     session = session_from(arguments, following=not arguments.snapshot)
     is_browsing = not (sources or arguments.listen or arguments.demo or arguments.tokenizer)
-    is_project = is_browsing and _holds_several_runs(path or Path(), session)
-    if is_project:
-        sources = [str(path or Path())]
+    tab = "dashboard" if sources or arguments.listen or arguments.demo else "files"
+    if is_browsing and (folder_tab := _tab_for_runs_in(path or Path(), session)):
+        sources, tab = [str(path or Path())], folder_tab
     stdin = 0 if arguments.snapshot else terminal.claim_keyboard("-" in sources)
     terminal.exit_on_signals(signal.SIGTERM, signal.SIGHUP)
     session.open(sources, arguments.listen, arguments.record, stdin)
@@ -98,7 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
             if arguments.demo:
                 _add_demo(session, whole=bool(arguments.snapshot))
             with nullcontext() if arguments.snapshot else terminal.first_frame(_label(sources, arguments)):
-                app = _build_app(session, hooks, arguments, sources, path, is_project)
+                app = _build_app(session, hooks, arguments, sources, path, tab)
             status = _save_snapshot(app, arguments) if arguments.snapshot else _show(app, session)
             session.close()
             if status >= 128:  # ended by a signal
@@ -118,10 +119,13 @@ def _is_log(path: Path) -> bool:
     return is_metrics_log(path)
 
 
-def _holds_several_runs(folder: Path, session: Session) -> bool:
-    from trainwatch_core.discovery.search import holds_several_runs
+def _tab_for_runs_in(folder: Path, session: Session) -> str | None:
+    """None if there is no run to follow."""
+    from trainwatch_core.discovery.glance import contents_of
 
-    return folder.is_dir() and holds_several_runs(folder, session.config.reading, session.config.roles)
+    if not folder.is_dir():
+        return None
+    return _TAB_FOR.get(contents_of(folder, session.config.reading, session.config.roles))
 
 
 def _add_demo(session: Session, whole: bool) -> None:
@@ -141,7 +145,7 @@ def _build_app(
     arguments: argparse.Namespace,
     sources: list[str],
     path: Path | None,
-    is_project: bool,
+    tab: str,
 ) -> "TrainwatchApp":
     from rich.console import Console
 
@@ -152,8 +156,6 @@ def _build_app(
 
     local = next((Path(source) for source in sources if source != "-" and Path(source).parent.is_dir()), Path())
     root = path or (local if local.is_dir() else local.parent)
-    tab = "dashboard" if sources or arguments.listen or arguments.demo else "files"
-    tab = "runs" if is_project else tab
     # Runs that were named one by one are there to be overlaid.
     home_from = len(sources) + 1 if any(map(os.path.isdir, sources)) else None
     gpus = None if arguments.demo else GpuReader()  # this machine's GPUs have nothing to do with a replay
