@@ -333,3 +333,18 @@ def test_a_loss_in_which_no_gain_shows_gets_no_tick():
     run = judge(loss=0.69 * noise(0.2, count=200))
     assert claim_of(run, run.verdict) == "unsure"
     assert "no gain shows" in all_clear(run)
+
+
+def test_hundreds_of_dips_do_not_hide_the_last_fall():
+    step = np.arange(200_000)
+    is_down = ((step % 320 >= 192) & (step > 2000)) | (step > 190_000)
+    run = judge(reward=np.where(is_down, 0.1, 1 - np.exp(-step / 200)) * noise(count=len(step)))
+    assert (run.health, run.banner_alert.kind) == ("warning", "reward_collapse")
+    assert len(run.alerts) <= 500
+
+
+def test_a_validation_loss_that_begins_after_a_resume_is_judged():
+    loss = PRETRAINING * noise()
+    resumed = rows_of(301, loss=loss[300:], val_loss=every(50, FALLS_BACK[300:] * noise(0.002)[300:]))
+    run = read_text(lines(rows_of(loss=loss[:350]) + resumed))
+    assert kinds(run) == {("divergence", "val_loss", "warning")}

@@ -13,7 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", type=Path, metavar="A", help="a model, adapter or data set: a file or a folder")
     parser.add_argument("after", type=Path, metavar="B", help="the one to compare it with")
     parser.add_argument(
-        "--base", type=Path, metavar="PATH", help="for an adapter and a merged model: the base (default: the one named)"
+        "--base",
+        type=Path,
+        metavar="PATH_OR_NAME",
+        help="for an adapter and a merged model: the base (default: the one named)",
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("-v", "--verbose", action="count", default=0, help="list every tensor and setting")

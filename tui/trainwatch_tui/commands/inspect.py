@@ -36,7 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="exit with 1 for a problem that is this severe, or worse (default: error)",
     )
     parser.add_argument(
-        "--base", type=Path, metavar="PATH", help="an adapter's base model (default: the one it names, if that is here)"
+        "--base",
+        type=Path,
+        metavar="PATH_OR_NAME",
+        help="an adapter's base model (default: the one it names, if that is here)",
     )
     tables = parser.add_argument_group("data files")
     tables.add_argument("--mode", choices=_MODES, help="what to report (default: summary)")

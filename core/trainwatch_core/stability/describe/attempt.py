@@ -10,15 +10,15 @@ from trainwatch_core.common.arrays import Floats, Growing, Ints, Repeating
 from trainwatch_core.runs.keys import ATTEMPT, first_key, step_of
 from trainwatch_core.runs.run import Run
 from trainwatch_core.runs.series import Series
-from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, Curve, Orientation
+from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, OPENING, Curve, Orientation
 from trainwatch_core.stability.describe.samples import Samples
 from trainwatch_core.stability.describe.windows import centre
 from trainwatch_core.stability.settings import Thresholds
 
 _INHERITED = 256  # samples from before a resume
-_OPENING = 32  # samples that show what sort of loss it is
+_ATTEMPTS_BACK = 16  # in which those are looked for; a job may die again and again before its next checkpoint
 _SPARSE_STEPS = 5  # a sample that stands for as many steps is no single batch
-_GUESSING, _ALL_WRONG = 0.12, 0.85
+_GUESSING, _ALL_WRONG = 0.12, 0.85  # an accuracy under the one, or an error rate over the other, shows no skill
 _SHARE_OF_A_SHORT_RUN = 0.25
 _FEWEST_STEPS_TO_LAST, _FEWEST_SAMPLES_TO_LAST = 50, 12  # where the total is unknown
 
@@ -96,7 +96,7 @@ class Attempt:
     def before_resume(self, metric: str | None) -> tuple[Ints, Floats]:
         """The last samples that were logged before the step at which this attempt resumed."""
         series, step = self._series(metric), step_of(self.began or 0)
-        for earlier in range(self.number - 1, self.fresh_start - 1, -1):
+        for earlier in range(self.number - 1, self.fresh_start - 1, -1)[:_ATTEMPTS_BACK]:
             keys, values = _of_attempt(series, earlier)
             if stop := int(keys.searchsorted(earlier * ATTEMPT + step)):
                 return keys[max(0, stop - _INHERITED) : stop], values[max(0, stop - _INHERITED) : stop]
@@ -147,7 +147,9 @@ class Attempt:
         """
         if self.roles.chosen_kind:
             return self.roles.chosen_kind in ("rl", "gan")
-        keys, opening = (part[:_OPENING] for part in _of_attempt(self._series(loss), self.fresh_start))
+        series = self._series(loss)
+        first = series.keys.items.searchsorted(first_key(self.fresh_start))
+        keys, opening = series.keys.items[first:], series.values.items[first : first + OPENING]
         changes_sign = np.count_nonzero(np.diff(np.sign(opening[np.isfinite(opening) & (opening != 0)]))) > 1
         if names.may_rise(loss) or changes_sign or not opening[:2].any():
             return True
@@ -178,9 +180,8 @@ class Attempt:
         if total:
             return steps >= min(self.thresholds.critical_steps, _SHARE_OF_A_SHORT_RUN * total)
         much_of_the_run = max(_FEWEST_STEPS_TO_LAST, _SHARE_OF_A_SHORT_RUN * step_of(samples.key(last)))
-        return steps >= self.thresholds.critical_steps or (
-            steps >= much_of_the_run and last - first >= _FEWEST_SAMPLES_TO_LAST
-        )
+        is_much = steps >= much_of_the_run and last - first >= _FEWEST_SAMPLES_TO_LAST
+        return is_much or steps >= self.thresholds.critical_steps
 
 
 def _first_above_one(score: Curve) -> int | None:

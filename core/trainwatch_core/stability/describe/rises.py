@@ -62,9 +62,8 @@ def _safe_levels(curve: Curve, readings: Ints, may_be_averaged: bool, is_dense: 
     """As candidates for the best. A level of few samples may be luck, so it is taken to be a little worse."""
     levels, seen = curve.levels[readings].copy(), curve.seen[readings]
     early = np.flatnonzero(window_at(seen) < WIDEST_WINDOW)
-    errors = np.nan_to_num(curve.noise(_thinned(readings[early]))) * (
-        window_at(seen[early]) ** -0.5 - WIDEST_WINDOW**-0.5
-    )
+    noise = np.nan_to_num(curve.noise(_thinned(readings[early])))
+    errors = noise * (window_at(seen[early]) ** -0.5 - WIDEST_WINDOW**-0.5)
     levels[early] += np.minimum(LEVEL_SIGMAS / 2 * errors, np.abs(levels[early]) / 4)
     if is_dense:  # the first few batches may all be lucky
         levels[seen < OPENING // 4] = np.inf
@@ -85,8 +84,11 @@ def chance_rise(curve: Curve, origins: Ints, readings: Ints, may_be_averaged: bo
     noise = np.fmin(curve.noise(readings), most_growth * curve.noise(origins))
     sigmas = (LEVEL_SIGMAS + 2 * extra_sigmas(curve.seen[readings])) * doubt(curve.seen[readings])
     rise: Floats = sigmas * noise / np.sqrt(window_at(curve.seen[origins]))
-    if not may_be_averaged:
-        return rise
+    return np.fmax(rise, _wander(curve, origins, readings, is_dense)) if may_be_averaged else rise
+
+
+def _wander(curve: Curve, origins: Ints, readings: Ints, is_dense: bool) -> Floats:
+    """How far the level may stray if the curve is an average. NaN where it is none."""
     then, size = curve.roughness(origins), np.abs(curve.levels[origins])
     roughness = np.fmax(then, np.fmin(curve.roughness(readings), 2 * then))
     wander = np.minimum(_WANDER * roughness, _SHORT_WANDER * np.sqrt(roughness * size)) * doubt(curve.seen[origins])
@@ -102,4 +104,4 @@ def chance_rise(curve: Curve, origins: Ints, readings: Ints, may_be_averaged: bo
     else:
         wander = np.minimum(wander, 2 * size)
         has_memory &= ~has_learnt | (curve.has_memory(origins) & (curve.seen[origins] >= OPENING))
-    return np.where(has_memory, np.maximum(rise, wander), rise)
+    return np.where(has_memory, wander, np.nan)

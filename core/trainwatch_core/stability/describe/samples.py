@@ -140,3 +140,8 @@ class Samples:
 def _share_before(hits: Ints, sample: int, among: int) -> float:
     earlier, now = hits.searchsorted([sample - among, sample])
     return float(now - earlier) / max(1, min(sample, among))
+
+
+def next_place(place: int, found: int, count: int) -> int:
+    """Where to go on among `count` suspects. After very many episodes, it skips to the latest suspects."""
+    return place if found < MOST_EPISODES // 2 else max(place, count - MOST_EPISODES // 2)

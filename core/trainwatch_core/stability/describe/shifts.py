@@ -1,5 +1,6 @@
 """Stretches in which a curve's level lies above an earlier one: when they began, and whether they mend."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from trainwatch_core.stability.describe.curve import (
     Curve,
     window_at,
 )
-from trainwatch_core.stability.describe.samples import MOST_EPISODES
+from trainwatch_core.stability.describe.samples import next_place
 from trainwatch_core.stability.describe.windows import centre
 
 LEVEL_SIGMAS = 9  # of a level's own error; the best of thousands of levels is a lucky one
@@ -101,7 +102,8 @@ def ages(first: int, raised: int, stop: int) -> Iterator[int]:
 def shifts_at(curve: Curve, readings: Ints, origins: Ints, rises: Floats) -> Iterator[Shift]:
     """One shift for each run of high readings. It is over when the level is well within the rise that made it high."""
     place, earliest = 0, 0
-    for _ in range(MOST_EPISODES):
+    for found in itertools.count():
+        place = next_place(place, found, len(readings))
         if place >= len(readings):
             return
         reading, origin = int(readings[place]), int(origins[place])

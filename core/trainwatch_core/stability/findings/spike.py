@@ -1,5 +1,6 @@
 """One loss that is both surprising and large, as from a junk batch: 6.8 where 2.2 ± 0.3 is normal."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ from trainwatch_core.common.arrays import Floats, Ints, Mask
 from trainwatch_core.stability.context.plan import explanation
 from trainwatch_core.stability.describe.attempt import Attempt
 from trainwatch_core.stability.describe.curve import FEWEST_SAMPLES, OPENING, WIDEST_WINDOW, Curve, doubt
-from trainwatch_core.stability.describe.samples import MOST_EPISODES, Episode
+from trainwatch_core.stability.describe.samples import Episode, next_place
 from trainwatch_core.stability.describe.tails import chance_ratios
 from trainwatch_core.stability.evidence import Wording
 from trainwatch_core.stability.finding import TOTAL_HARM, Finding
@@ -28,7 +29,8 @@ def find(attempt: Attempt, metric: str) -> Iterator[Finding]:
     curve = attempt.curve(metric)
     spikes = curve.where(("spike", attempt.is_sparse(curve)), lambda samples: _are_spikes(attempt, curve, samples))
     place = int(spikes.searchsorted(curve.inherited))
-    for _ in range(MOST_EPISODES):
+    for found in itertools.count():
+        place = next_place(place, found, len(spikes))
         if place == len(spikes):
             return
         finding, stop = _finding(attempt, metric, int(spikes[place]))

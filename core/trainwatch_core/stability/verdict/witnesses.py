@@ -1,6 +1,6 @@
 """What the other metrics of a run say of one that got worse. They agree, they speak against it, or they do not know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,15 +46,15 @@ def testimony(attempt: Attempt, finding: Finding, key: int, is_sudden: bool) -> 
         curve = attempt.curve(name)
         if (change := _change(curve, began, key)) is None:
             is_awaited |= attempt.is_held_out(name) and _is_due(curve, key)
-        elif _is_worse(attempt, name, began, *change):
+            continue
+        statement = Statement(name, curve.orientation.shown(change[0]), curve.orientation.shown(change[1]))
+        if _is_worse(attempt, name, began, *change):
             is_strong = _is_a_result(attempt, name) and harm_of(attempt, name, *change) >= _MOST_OF_IT
-            worse.append(
-                Statement(name, curve.orientation.shown(change[0]), curve.orientation.shown(change[1]), is_strong)
-            )
-        elif not _speaks_against(attempt, name, finding, key, *change):
-            has_a_steady_reward |= attempt.is_reward(name)
-        else:
-            holding.append(Statement(name, curve.orientation.shown(change[0]), curve.orientation.shown(change[1])))
+            worse.append(replace(statement, is_strong=is_strong))
+        elif _speaks_against(attempt, name, finding, key, *change):
+            holding.append(statement)
+        elif attempt.is_reward(name):
+            has_a_steady_reward = True
     # A held-out score is what the model is for. While those hold, a loss that has risen is no loss of skill.
     if any(_is_a_result(attempt, statement.metric) for statement in worse):
         holding = []
