@@ -64,7 +64,7 @@ class Rows:
         elif key in names.MODE_KEYS and names.is_validation(text):
             self.add_number(row, EVALUATION, 1)
         elif key in names.STAGE_KEYS and text:
-            self.add_number(row, f"{names.STAGE} {key}", zlib.crc32(text.encode(errors="replace")))
+            self.add_number(row, f"{names.STAGE} {key}", zlib.crc32(names.plain(text).encode()))
         elif key in names.METRIC_NAME_KEYS:
             self._metric_names[text].append(row)
         elif key in names.TIME_KEYS:

@@ -9,7 +9,7 @@ from trainwatch_core.stability.describe.attempt import Attempt
 from trainwatch_core.stability.describe.samples import Samples
 from trainwatch_core.stability.evidence import Evidence, Wording
 
-_USUAL_AMONG = 32  # samples of the setting
+_USUAL_AMONG = 8  # samples of the setting
 _LEAD = 3  # samples by which a change may be logged ahead of its effect
 
 _CHANGED = Wording("{setting} went from {before:g} to {after:g}, which explains it.", "Nothing, if that was planned.")
