@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from trainwatch_core.stability.context.plan import explanation
 from trainwatch_core.stability.describe.attempt import Attempt
@@ -50,12 +51,14 @@ def _is_a_fall_from_a_level(attempt: Attempt, shift: Shift, sample: int, harm: f
 def finding_of(attempt: Attempt, metric: str, shift: Shift, kind: str, wording: Wording, large: float) -> Finding:
     """A rise of `large` or more is looked at again while it lasts. The wording may use `best` and `now`."""
     curve, ages = shift.curve, list(shift.ages()) or [shift.raised]
-    levels = list(map(shift.level_at, ages))
-    grave = (
-        sample
-        for sample, level in zip(ages, levels, strict=True)
-        if level - shift.base >= large and sample - shift.first >= 2 and attempt.has_lasted(curve, shift.first, sample)
-    )
+
+    def look_at(sample: int) -> tuple[float, Checkup | None]:
+        level = shift.level_at(sample)
+        has_lasted = sample - shift.first >= 2 and attempt.has_lasted(curve, shift.first, sample)
+        return level, _checkup(attempt, metric, shift, sample) if has_lasted and level - shift.base >= large else None
+
+    looks = [curve.once((shift.origin, shift.first, large, sample), partial(look_at, sample)) for sample in ages]
+    levels = [level for level, _ in looks]
     now = levels[-1] if shift.stop is None else max(levels)
     harm = harm_of(attempt, metric, shift.base, shift.level)
     was_brief = shift.stop is not None and not attempt.has_lasted(curve, shift.first, shift.stop)
@@ -72,7 +75,7 @@ def finding_of(attempt: Attempt, metric: str, shift: Shift, kind: str, wording: 
         explanation=reason,
         is_shift=True,
         is_sudden=shift.is_sudden_at(ages[-1]),
-        checkups=tuple(filter(None, (_checkup(attempt, metric, shift, sample) for sample in grave))),
+        checkups=tuple(checkup for _, checkup in looks if checkup),
     )
 
 

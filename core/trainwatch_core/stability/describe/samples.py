@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ _SLICE = 1 << 16  # samples that are worked on at once, which bounds memory
 _FIRST_SLICE = 256
 _REVIEWS = np.unique(np.geomspace(7, 1e12, 270).astype(np.int64))  # each is a tenth later than the one before
 _RARE_AMONG, _RARE_ODDS = 256, 1e-6
+
+Result = TypeVar("Result")
 
 
 class Episode(NamedTuple):
@@ -40,6 +42,7 @@ class Samples:
         self.keys: Ints = np.empty(0, np.int64)
         self.values: Floats = np.empty(0)
         self._hits: dict[Hashable, tuple[int, Growing[np.int64]]] = {}
+        self._results: dict[Hashable, object] = {}
         self._reviewed: dict[Hashable, int] = {}
 
     def __len__(self) -> int:
@@ -80,6 +83,12 @@ class Samples:
     @property
     def nonfinite(self) -> Ints:
         return self.where("nonfinite", lambda samples: ~np.isfinite(self.values[samples]))
+
+    def once(self, name: Hashable, compute: Callable[[], Result]) -> Result:
+        """For what later samples cannot change."""
+        if name not in self._results:
+            self._results[name] = compute()
+        return cast(Result, self._results[name])
 
     def first_review(self, name: Hashable, test: Callable[[int], bool], after: int = 0) -> int | None:
         """The first sample at which a test of the whole history passes. It is tried ever more seldom."""
