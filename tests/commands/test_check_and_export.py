@@ -135,7 +135,7 @@ def test_export_is_tidy_and_holds_no_formula(log, suffix, name):
 
 @pytest.mark.parametrize(
     ("words", "shown"),
-    [("--demo", "replay"), ("run.jsonl", "step 2"), (".", "run.jsonl"), ("--listen unix:s", "no metrics")],
+    [("--demo", "replay"), ("run.jsonl", "step 2"), (".", "step 2"), ("--listen unix:s", "no metrics")],
 )
 def test_a_picture_is_drawn_without_a_terminal(log, words, shown):
     log.write_text(numbered([1, 2]))
