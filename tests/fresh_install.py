@@ -13,7 +13,7 @@ import tokenizers
 from safetensors.numpy import save_file
 
 PRODUCT = Path(sys.executable).with_name("trainwatch-tui")
-TRAINERS_SIDE = "trainwatch_core.recording."  # it imports torch and the trainers
+NEED_AN_EXTRA = ("trainwatch_core.recording.", "trainwatch_tui.mcp_server")  # torch and the trainers; mcp
 TOKENIZER = {
     "version": "1.0",
     "truncation": {"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0},
@@ -30,7 +30,7 @@ def report_of(*arguments):
 def import_everything():
     for package in map(importlib.import_module, ("trainwatch_core", "trainwatch_tui")):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if not module.name.startswith(TRAINERS_SIDE) and not module.name.endswith("__main__"):
+            if not module.name.startswith(NEED_AN_EXTRA) and not module.name.endswith("__main__"):
                 importlib.import_module(module.name)
 
 
